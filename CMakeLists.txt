@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(strop VERSION 0.1.0 DESCRIPTION "A neural-network inference engine" LANGUAGES CXX)
+
+option(STROP_TESTS "Build the tests" OFF)
+option(STROP_PYTHON "Build the Python package" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Component.cmake)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+if(STROP_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+endif()
+
+foreach(folder base graph reference import passes plan cpu engine)
+  add_subdirectory(src/${folder})
+endforeach()

@@ -1,0 +1,1 @@
+strop_component(base USES fmt::fmt)

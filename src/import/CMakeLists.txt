@@ -1,0 +1,1 @@
+strop_component(import USES strop_reference)

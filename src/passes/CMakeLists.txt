@@ -1,0 +1,1 @@
+strop_component(passes USES strop_reference)

@@ -1,0 +1,1 @@
+strop_component(plan USES strop_graph)

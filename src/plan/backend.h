@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace strop {
+
+/// One step of a plan, for reports.
+struct Layer {
+  std::string name;  ///< the source nodes, joined with " + "
+  std::vector<std::string> sources;
+  std::string type;  ///< such as "Conv"
+  std::string tactic;
+  std::vector<Type> inputs;  ///< without the weights
+  std::vector<Type> outputs;
+  std::vector<int> producers;  ///< the layers whose results this one reads
+  double flops = 0;            ///< of the plain algorithm
+  std::size_t weight_bytes = 0;
+  std::size_t activation_bytes = 0;  ///< read and written
+};
+
+/// When a layer ran, in seconds from the start of the run.
+struct LayerTime {
+  double begin = 0;
+  double end = 0;
+};
+
+/// One caller's memory for running a plan, which must outlive it.
+class Execution {
+ public:
+  virtual ~Execution() = default;
+
+  /// `inputs` are the graph's inputs and then its states; `outputs` its outputs and then its next states.
+  /// All are dense, aligned for their type, and apart. Inputs are not written to.
+  ///
+  /// `times` is empty, or has an entry for each layer, and then layers do not overlap.
+  virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                   std::span<LayerTime> times) = 0;
+};
+
+/// A graph of fixed shapes, prepared for one device. Immutable, and shared between threads.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  virtual std::unique_ptr<Execution> new_execution() const = 0;
+  virtual std::vector<Layer> layers() const = 0;
+
+  /// The memory that each Execution holds.
+  virtual std::size_t workspace_bytes() const = 0;
+};
+
+/// Makes the plans of one model on one device. They share its packed weights, by node id.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// The graph has constant sizes and no dynamic operator. The plan does not refer to it afterwards.
+  /// With `tune`, tactics may be timed; without, cached timings or estimates choose. One call at a time.
+  virtual std::unique_ptr<Plan> plan(const Graph& graph, bool tune) = 0;
+};
+
+}  // namespace strop

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+
+#include "base/file.h"
+
+namespace strop {
+
+/// What a back end has decided and packed for the nodes of one model: all that an engine file must hold,
+/// besides the graph, for plans to be made again without timing anything or reading the original weights.
+struct WeightStore {
+  /// The tactic of each node that has a choice, by node id.
+  std::map<std::int64_t, std::string> tactics;
+
+  /// Packed weights, aligned to a cache line, under keys of the back end's choosing.
+  std::map<std::string, Bytes> packed;
+
+  /// The weights under `key`. The first call for a key has `pack` fill `size` new bytes.
+  Bytes obtain(const std::string& key, std::size_t size, const std::function<void(std::byte*)>& pack);
+};
+
+}  // namespace strop

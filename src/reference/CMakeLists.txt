@@ -1,0 +1,1 @@
+strop_component(reference USES strop_graph)
