@@ -1,0 +1,1 @@
+strop_component(import_common USES strop_reference)
