@@ -19,13 +19,19 @@ struct NeedsValues : std::exception {
   std::vector<std::string> inputs;
 };
 
+class Scope;
+
 /// Adds nodes to a graph. It folds constants within a budget, does arithmetic on sizes symbolically, and
 /// drops moves that move nothing, so a call may return a constant or one of its arguments.
 ///
 /// Axes given as std::int64_t may count from the end.
 class Builder {
  public:
+  /// With a null evaluator, nothing is folded.
   Builder(Graph& graph, Evaluator evaluator);
+
+  /// The builder of a subgraph, as `branch` and `loop` make it.
+  explicit Builder(std::shared_ptr<Scope> scope);
 
   Graph& graph() const;
 
@@ -112,10 +118,15 @@ class Builder {
 
   /// Fresh float32 numbers on every run and every trip of a loop.
   Value* random(const Dims& shape, bool normal);
+
+ private:
+  std::shared_ptr<Scope> scope_;
 };
 
 /// A copy of `graph` with the bound symbols replaced, all checks made again, and whatever became constant
-/// folded. Nodes keep their ids, and constants share their elements.
+/// folded. Nodes keep their ids, and constants share their elements. An If whose condition became known
+/// gives way to its branch. A subgraph that does not fit the bindings is left as it is, since it may never
+/// run.
 Graph specialize(const Graph& graph, const Bindings& bindings, Evaluator evaluator);
 
 }  // namespace strop

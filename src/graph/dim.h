@@ -17,15 +17,20 @@ using SymbolId = std::int64_t;
 /// The values of symbols.
 using Bindings = std::map<SymbolId, std::int64_t>;
 
+/// The most that a size symbol may be bound to. Exporters write this number to mean "to the end".
+inline constexpr std::int64_t kLargestSize = 0x7FFFFFFF;
+
 /// An integer that may depend on sizes not yet known. Kept in a canonical form, so that expressions which
 /// are equal as polynomials compare equal; `a != b` says only that they are not known to be equal.
+/// Arithmetic fails on overflow, and throws NeedsShapes where an expression grows too large.
 class Dim {
  public:
   struct Expression;
 
   Dim(std::int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor): a number is a Dim
 
-  /// A new unknown size, at least zero. The name is for messages; it does not identify the symbol.
+  /// A new unknown size, from zero to kLargestSize. The name is for messages; it does not identify the
+  /// symbol.
   static Dim size_symbol(std::string name);
 
   /// A new unknown integer of either sign.
@@ -44,6 +49,10 @@ class Dim {
 
   /// This with the bound symbols replaced by their values, and simplified.
   Dim substitute(const Bindings& bindings) const;
+
+  /// The canonical form, which graph/polynomial.h defines; null for a constant.
+  const Expression* expression() const { return expression_.get(); }
+  static Dim of(Expression expression);
 
   friend bool operator==(const Dim& a, const Dim& b);
 
@@ -90,6 +99,12 @@ Dims broadcast(const Dims& a, const Dims& b);
 
 /// Such as "batch x 3 x 224 x 224".
 std::string to_string(const Dims& dims);
+
+Dims substitute(const Dims& dims, const Bindings& bindings);
+
+/// Makes `declared` equal `actual` by binding each size that is an unbound symbol alone. Fails where the
+/// ranks differ, or a size that is known by then does.
+void bind_symbols(const Dims& declared, const Shape& actual, Bindings& bindings);
 
 /// Not a fault: the model cannot be lowered for all shapes at once. Whoever catches this lowers it again
 /// for each set of input shapes that arrives.

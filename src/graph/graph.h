@@ -21,6 +21,11 @@ struct Value {
   std::optional<Tensor> constant;
   std::vector<Node*> users;  ///< once for each use, in no order
   int exports = 0;           ///< how many of the graph's outputs and next states this is
+  /// A constant that `specialize` folded. It may differ from one shape to the next, so nothing made from it
+  /// may be shared by node id.
+  bool specialized = false;
+  bool released = false;  ///< no longer part of its graph, though safe to read
+  std::size_t index = 0;  ///< unique in its graph, and below `Graph::value_count`
 
   int rank() const { return static_cast<int>(shape.size()); }
   Type type() const { return {dtype, shape}; }
@@ -40,6 +45,8 @@ struct Node {
   Program epilogue;
   /// The names of the model's nodes that this came from.
   std::vector<std::string> sources;
+  bool released = false;  ///< no longer part of its graph, though safe to read
+  std::size_t index = 0;  ///< its place in its graph's order of creation
 
   Value* output() const { return outputs.front(); }
   std::span<Value* const> op_inputs() const {
@@ -92,7 +99,8 @@ class Graph {
   const std::vector<Port>& outputs() const;
   const std::vector<State>& states() const;
 
-  /// The nodes that the outputs and next states need, each after those that feed it.
+  /// The nodes that the outputs and next states need, each after those that feed it or bind a symbol
+  /// that it uses, and otherwise in the order of their creation.
   std::vector<Node*> nodes() const;
 
   Value* add_input(std::string name, Type type, std::optional<Quantization> quantization = std::nullopt);
@@ -108,16 +116,42 @@ class Graph {
   Node* add_node(Op op, std::vector<Value*> inputs, std::vector<std::string> sources = {},
                  Program epilogue = {});
 
-  /// Moves every use of `old_value` to `new_value`, and releases the nodes and constants left unused.
+  /// As `add_node`, for a caller that has inferred the outputs and has an id for the node.
+  Node* add_inferred_node(Node node, std::vector<Type> outputs);
+
+  /// Moves every use of `old_value` to `new_value`, and releases the nodes and constants left unused. A use
+  /// by the node that gives `new_value` stays, and a node that binds a symbol waits for `remove_unused`.
   void replace(Value* old_value, Value* new_value);
 
   /// Releases every node and constant that nothing needs, so that `users` counts only real uses.
   void remove_unused();
 
+  /// An empty graph whose nodes take their ids from the same sequence: a subgraph, or a copy.
+  Graph relative() const;
+
+  /// Takes the next id of that sequence.
+  std::int64_t new_id();
+
+  /// Makes sure that the sequence is past `id`.
+  void reserve_id(std::int64_t id);
+
+  bool owns(const Value* value) const;
+
+  /// How many values have ever been added.
+  std::size_t value_count() const;
+
+  /// For each symbol that a node of this graph binds, that node.
+  std::map<SymbolId, Node*> binders() const;
+
  private:
   struct Storage;
   std::unique_ptr<Storage> storage_;
 };
+
+std::vector<Type> types_of(std::span<Value* const> values);
+
+/// The symbols that a node needs: those in its attributes and anywhere in its subgraphs.
+std::vector<SymbolId> symbols_used_by(const Node& node);
 
 /// Fails, naming the node, unless links, types and symbols are consistent throughout, subgraphs included.
 void verify(const Graph& graph);

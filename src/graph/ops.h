@@ -19,6 +19,9 @@ namespace strop {
 
 class Graph;
 
+/// The most axes that a tensor may have.
+inline constexpr int kMostAxes = 16;
+
 struct Type {
   DType dtype = DType::f32;
   Dims shape;
@@ -379,6 +382,12 @@ using Op =
                  op::GridSample, op::RoiAlign, op::CropAndResize, op::Dft, op::Determinant, op::Random,
                  op::NonZero, op::Unique, op::NonMaxSuppression, op::If, op::Loop>;
 
+/// Whether the operator is one of these.
+template <class... Ops>
+bool holds_any(const Op& op) {
+  return (std::holds_alternative<Ops>(op) || ...);
+}
+
 /// Such as "Conv"; for Apply, the function's name.
 std::string_view name_of(const Op& op);
 
@@ -387,6 +396,21 @@ std::string to_string(const Op& op);
 
 /// The operator with the bound symbols in its attributes replaced. Subgraphs are left as they are.
 Op substitute(const Op& op, const Bindings& bindings);
+
+/// Every symbol in the operator's attributes, each once. Subgraphs are left out.
+std::vector<SymbolId> symbols_in(const Op& op);
+
+/// The symbols that running the operator binds.
+std::vector<SymbolId> symbols_bound_by(const Op& op);
+
+/// An If's branches or a Loop's body; nothing for other operators.
+std::vector<const Graph*> subgraphs_of(const Op& op);
+
+/// Such as "float32[batch x 3]".
+std::string to_string(const Type& type);
+
+/// As `to_string`, for people: symbols go by their names alone, and subgraphs are left out.
+std::string describe(const Op& op);
 
 /// Whether the operator runs a subgraph or binds a symbol, so that no fixed plan can hold it.
 bool is_dynamic(const Op& op);

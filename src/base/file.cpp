@@ -1,0 +1,124 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <random>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+namespace strop {
+namespace {
+
+[[noreturn]] void fail_with_errno(std::string_view action, const std::filesystem::path& path) {
+  const std::string reason = std::generic_category().message(errno);
+  fail("cannot {} {}: {}", action, path.string(), reason);
+}
+
+/// A file open for reading.
+class InputFile {
+ public:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  explicit InputFile(const std::filesystem::path& path)
+      : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0) {
+      fail_with_errno("open", path);
+    }
+  }
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile() { close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+
+  /// Fails unless this is a regular file.
+  std::size_t size() const {
+    struct stat status = {};
+    if (fstat(descriptor_, &status) != 0) {
+      fail_with_errno("read", path_);
+    }
+    require(S_ISREG(status.st_mode), "cannot read {}: it is {}", path_.string(),
+            S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+    return static_cast<std::size_t>(status.st_size);
+  }
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+/// Errors name `shown`, the file that the caller asked for.
+void write_in_place(const std::filesystem::path& path, const std::filesystem::path& shown,
+                    const std::function<void(std::ostream&)>& write) {
+  std::ofstream stream(path, std::ios::binary);
+  if (stream) {
+    write(stream);
+    stream.close();
+  }
+  if (!stream) {
+    fail_with_errno("write", shown);
+  }
+}
+
+}  // namespace
+
+Bytes read_file(const std::filesystem::path& path) {
+  const InputFile file(path);
+  const std::size_t size = file.size();
+  const std::shared_ptr<std::byte> memory = allocate(size);
+  std::size_t done = 0;
+  while (done < size) {
+    const ssize_t count = read(file.descriptor(), memory.get() + done, size - done);
+    if (count == 0) {
+      break;
+    }
+    if (count > 0) {
+      done += static_cast<std::size_t>(count);
+    } else if (errno != EINTR) {
+      fail_with_errno("read", path);
+    }
+  }
+  return {{memory.get(), done}, memory};
+}
+
+Bytes map_file(const std::filesystem::path& path) {
+  const InputFile file(path);
+  const std::size_t size = file.size();
+  if (size == 0) {
+    return {};
+  }
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (address == MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr): the system's constant
+    fail_with_errno("map", path);
+  }
+  const std::shared_ptr<void> mapping(address, [size](void* start) { munmap(start, size); });
+  return {{static_cast<const std::byte*>(address), size}, mapping};
+}
+
+void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write) {
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored)) {
+    // A rename would replace the device or the pipe itself.
+    write_in_place(path, path, write);
+    return;
+  }
+  std::filesystem::path partial = path;
+  partial += fmt::format(".{:08x}.partial", std::random_device()());
+  try {
+    write_in_place(partial, path, write);
+    if (std::rename(partial.c_str(), path.c_str()) != 0) {
+      fail_with_errno("write", path);
+    }
+  } catch (...) {
+    std::filesystem::remove(partial, ignored);
+    throw;
+  }
+}
+
+}  // namespace strop

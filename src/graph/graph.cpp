@@ -1,0 +1,362 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <utility>
+
+#include "base/error.h"
+#include "graph/infer.h"
+#include "graph/operands.h"
+
+namespace strop {
+namespace {
+
+bool is_used(const Value* value) {
+  return !value->users.empty() || value->exports > 0;
+}
+
+void mark_released(Value& value) {
+  value.released = true;
+  value.constant.reset();
+}
+
+void mark_released(Node& node) {
+  node.released = true;
+  for (Value* output : node.outputs) {
+    mark_released(*output);
+  }
+}
+
+/// Releases `start` if nothing uses it, and then whatever only it used.
+void release_if_unused(Value* start) {
+  std::vector<Value*> pending = {start};
+  while (!pending.empty()) {
+    Value* value = pending.back();
+    pending.pop_back();
+    Node* node = value->producer;
+    if (value->released || is_used(value)) {
+      continue;
+    }
+    if (value->constant) {
+      mark_released(*value);
+    } else if (node != nullptr && std::ranges::none_of(node->outputs, is_used) &&
+               symbols_bound_by(node->op).empty()) {
+      mark_released(*node);
+      for (Value* input : node->inputs) {
+        *std::ranges::find(input->users, node) = input->users.back();
+        input->users.pop_back();
+        pending.push_back(input);
+      }
+    }
+  }
+}
+
+/// Orders nodes by depth-first search, without recursion.
+class Sorter {
+ public:
+  Sorter(std::size_t node_count, const std::map<SymbolId, Node*>& binders)
+      : marks_(node_count, Mark::unseen), binders_(binders) {}
+
+  bool has(const Node& node) const { return marks_[node.index] == Mark::placed; }
+  std::vector<Node*> take_order() { return std::move(order_); }
+
+  /// Places `root`, which may be null, after all that it needs.
+  void place(Node* root) {
+    push(root);
+    while (!stack_.empty()) {
+      const auto [node, ready] = stack_.back();
+      stack_.pop_back();
+      if (ready) {
+        marks_[node->index] = Mark::placed;
+        order_.push_back(node);
+      } else if (marks_[node->index] == Mark::unseen) {
+        open(node);
+      }
+    }
+  }
+
+ private:
+  enum class Mark : std::uint8_t { unseen, open, placed };
+
+  void push(Node* node) {
+    if (node != nullptr && !has(*node)) {
+      if (marks_[node->index] == Mark::open) {
+        fail("node {} depends on itself", node->name());
+      }
+      stack_.emplace_back(node, false);
+    }
+  }
+
+  void open(Node* node) {
+    marks_[node->index] = Mark::open;
+    stack_.emplace_back(node, true);
+    for (auto input = node->inputs.rbegin(); input != node->inputs.rend(); ++input) {
+      push((*input)->producer);
+    }
+    if (binders_.empty()) {
+      return;
+    }
+    const std::vector<SymbolId> own = symbols_bound_by(node->op);
+    for (const SymbolId symbol : symbols_used_by(*node)) {
+      const auto binder = binders_.find(symbol);
+      if (binder != binders_.end() && std::ranges::count(own, symbol) == 0) {
+        push(binder->second);
+      }
+    }
+  }
+
+  std::vector<Mark> marks_;
+  const std::map<SymbolId, Node*>& binders_;
+  std::vector<std::pair<Node*, bool>> stack_;  ///< each with whether all that it needs is placed
+  std::vector<Node*> order_;
+};
+
+}  // namespace
+
+struct Graph::Storage {
+  std::deque<Node> nodes;
+  std::deque<Value> values;
+  std::vector<Node*> dynamic_nodes;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<State> states;
+  std::shared_ptr<std::atomic<std::int64_t>> next_id = std::make_shared<std::atomic<std::int64_t>>(0);
+
+  Value* add_value(Type type) {
+    values.push_back({.dtype = type.dtype, .shape = std::move(type.shape), .index = values.size()});
+    return &values.back();
+  }
+
+  bool owns(const Value* value) const {
+    return value != nullptr && value->index < values.size() && &values[value->index] == value;
+  }
+
+  void require_usable(const Value* value) const {
+    require(value != nullptr, "a value is missing");
+    require(owns(value), "a value belongs to another graph");
+    require(!value->released, "a value is used after its release");
+  }
+};
+
+std::string Node::name() const {
+  std::string text;
+  for (const std::string& source : sources) {
+    text += (text.empty() ? "" : " + ") + source;
+  }
+  return text;
+}
+
+Graph::Graph() : storage_(std::make_unique<Storage>()) {}
+Graph::Graph(Graph&&) noexcept = default;
+Graph& Graph::operator=(Graph&&) noexcept = default;
+Graph::~Graph() = default;
+
+const std::vector<Port>& Graph::inputs() const {
+  return storage_->inputs;
+}
+const std::vector<Port>& Graph::outputs() const {
+  return storage_->outputs;
+}
+const std::vector<State>& Graph::states() const {
+  return storage_->states;
+}
+
+std::vector<Node*> Graph::nodes() const {
+  const std::map<SymbolId, Node*> symbol_binders = binders();
+  Sorter needed(storage_->nodes.size(), symbol_binders);
+  for (const Port& output : outputs()) {
+    needed.place(output.value->producer);
+  }
+  for (const State& state : states()) {
+    needed.place(state.next->producer);
+  }
+  Sorter ordered(storage_->nodes.size(), symbol_binders);
+  for (Node& node : storage_->nodes) {
+    if (needed.has(node)) {
+      ordered.place(&node);
+    }
+  }
+  return ordered.take_order();
+}
+
+Value* Graph::add_input(std::string name, Type type, std::optional<Quantization> quantization) {
+  with_context("input '" + name + "'", [&] { require_possible(type.shape); });
+  Value* value = storage_->add_value(std::move(type));
+  storage_->inputs.push_back({std::move(name), value, quantization});
+  return value;
+}
+
+void Graph::add_output(std::string name, Value* value, std::optional<Quantization> quantization) {
+  storage_->require_usable(value);
+  ++value->exports;
+  storage_->outputs.push_back({std::move(name), value, quantization});
+}
+
+Value* Graph::add_state(std::string name, Tensor initial) {
+  require_possible(to_dims(initial.shape()));
+  Value* value = storage_->add_value({initial.dtype(), to_dims(initial.shape())});
+  ++value->exports;
+  storage_->states.push_back({std::move(name), std::move(initial), value, value});
+  return value;
+}
+
+void Graph::set_next_state(const Value* current, Value* next) {
+  storage_->require_usable(next);
+  const auto state = std::ranges::find(storage_->states, current, &State::current);
+  require(state != storage_->states.end(), "the value is not a state");
+  require_same_type(next->type(), current->type(), "the next value of '" + state->name + "'");
+  --state->next->exports;
+  ++next->exports;
+  state->next = next;
+}
+
+Value* Graph::add_constant(Tensor tensor) {
+  require(tensor.rank() <= kMostAxes, "a constant has {} axes, but the most is {}", tensor.rank(), kMostAxes);
+  Value* value = storage_->add_value({tensor.dtype(), to_dims(tensor.shape())});
+  value->constant = std::move(tensor);
+  return value;
+}
+
+Node* Graph::add_node(Op op, std::vector<Value*> inputs, std::vector<std::string> sources, Program epilogue) {
+  std::vector<Type> outputs = infer_fused(op, epilogue, types_of(inputs));
+  return add_inferred_node(
+      {new_id(), std::move(op), std::move(inputs), {}, std::move(epilogue), std::move(sources)},
+      std::move(outputs));
+}
+
+Node* Graph::add_inferred_node(Node node, std::vector<Type> outputs) {
+  for (const Value* input : node.inputs) {
+    storage_->require_usable(input);
+  }
+  node.index = storage_->nodes.size();
+  node.outputs.clear();
+  Node* added = &storage_->nodes.emplace_back(std::move(node));
+  for (Value* input : added->inputs) {
+    input->users.push_back(added);
+  }
+  for (Type& type : outputs) {
+    added->outputs.push_back(storage_->add_value(std::move(type)));
+    added->outputs.back()->producer = added;
+  }
+  if (is_dynamic(added->op)) {
+    storage_->dynamic_nodes.push_back(added);
+  }
+  return added;
+}
+
+void Graph::replace(Value* old_value, Value* new_value) {
+  if (old_value == new_value) {
+    return;
+  }
+  require(owns(old_value), "a value belongs to another graph");
+  storage_->require_usable(new_value);
+  require_same_type(new_value->type(), old_value->type(), "a replacement");
+
+  for (Node* user : std::exchange(old_value->users, {})) {
+    Value* used = user == new_value->producer ? old_value : new_value;
+    *std::ranges::find(user->inputs, old_value) = used;
+    used->users.push_back(user);
+  }
+  if (old_value->exports > 0) {
+    for (Port& output : storage_->outputs) {
+      output.value = output.value == old_value ? new_value : output.value;
+    }
+    for (State& state : storage_->states) {
+      state.next = state.next == old_value ? new_value : state.next;
+    }
+    new_value->exports += std::exchange(old_value->exports, 0);
+  }
+  release_if_unused(old_value);
+}
+
+void Graph::remove_unused() {
+  const std::vector<Node*> needed = nodes();
+  for (Node& node : storage_->nodes) {
+    node.released = true;
+  }
+  for (Value& value : storage_->values) {
+    value.users.clear();
+  }
+  for (Node* node : needed) {
+    node->released = false;
+    for (Value* input : node->inputs) {
+      input->users.push_back(node);
+    }
+  }
+  for (Value& value : storage_->values) {
+    if (value.producer != nullptr ? value.producer->released : value.constant && !is_used(&value)) {
+      mark_released(value);
+    }
+  }
+  // Subgraphs hold constants too.
+  for (Node* node : storage_->dynamic_nodes) {
+    if (node->released && !subgraphs_of(node->op).empty()) {
+      node->op = op::ToDims{};
+    }
+  }
+  std::erase_if(storage_->dynamic_nodes, [](const Node* node) { return node->released; });
+}
+
+Graph Graph::relative() const {
+  Graph graph;
+  graph.storage_->next_id = storage_->next_id;
+  return graph;
+}
+
+std::int64_t Graph::new_id() {
+  return (*storage_->next_id)++;
+}
+
+void Graph::reserve_id(std::int64_t id) {
+  std::int64_t next = *storage_->next_id;
+  while (next <= id && !storage_->next_id->compare_exchange_weak(next, id + 1)) {
+  }
+}
+
+bool Graph::owns(const Value* value) const {
+  return storage_->owns(value);
+}
+
+std::size_t Graph::value_count() const {
+  return storage_->values.size();
+}
+
+std::map<SymbolId, Node*> Graph::binders() const {
+  // A rewrite may leave two nodes that bind one symbol. The one in use counts, or else the newer.
+  std::map<SymbolId, Node*> found;
+  for (Node* node : storage_->dynamic_nodes) {
+    for (const SymbolId symbol : symbols_bound_by(node->op)) {
+      Node*& binder = found[symbol];
+      if (binder == nullptr || std::ranges::any_of(node->outputs, is_used) ||
+          std::ranges::none_of(binder->outputs, is_used)) {
+        binder = node;
+      }
+    }
+  }
+  return found;
+}
+
+std::vector<Type> types_of(std::span<Value* const> values) {
+  std::vector<Type> types;
+  types.reserve(values.size());
+  for (const Value* value : values) {
+    require(value != nullptr, "an input is missing");
+    types.push_back(value->type());
+  }
+  return types;
+}
+
+std::vector<SymbolId> symbols_used_by(const Node& node) {
+  std::vector<SymbolId> symbols = symbols_in(node.op);
+  for (const Graph* subgraph : subgraphs_of(node.op)) {
+    for (const Node* inner : subgraph->nodes()) {
+      std::ranges::copy(symbols_used_by(*inner), std::back_inserter(symbols));
+    }
+  }
+  std::ranges::sort(symbols);
+  symbols.erase(std::unique(symbols.begin(), symbols.end()), symbols.end());
+  return symbols;
+}
+
+}  // namespace strop
