@@ -1,1 +1,34 @@
 strop_component(cpu USES strop_plan strop_reference Threads::Threads)
+
+file(GLOB tactics CONFIGURE_DEPENDS tactics/*.cpp)
+target_sources(strop_cpu PRIVATE ${tactics})
+target_compile_options(strop_cpu PRIVATE $<$<CONFIG:Release>:-O2>)
+
+# The kernels are written once, and compiled for each of these instruction sets, from narrow to wide.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(STROP_ISAS neon CACHE STRING "The instruction sets to compile kernels for")
+else()
+  set(STROP_ISAS sse4 avx2 avx512 CACHE STRING "The instruction sets to compile kernels for")
+endif()
+set(sse4_flags -msse4.2)
+set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
+
+list(TRANSFORM STROP_ISAS PREPEND "Isa::" OUTPUT_VARIABLE built_isas)
+list(JOIN built_isas "," built_isas)
+target_compile_definitions(strop_cpu PUBLIC "STROP_BUILT_ISAS=${built_isas}")
+
+# Only Highway's headers are used.
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
+foreach(isa ${STROP_ISAS})
+  set(target strop_kernels_${isa})
+  add_library(${target} OBJECT ${kernels})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+  target_compile_definitions(${target} PRIVATE "STROP_BUILT_ISAS=${built_isas}" STROP_KERNEL_ISA=${isa}
+                             HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  # Below -O3, GCC keeps the sums of a tile in memory.
+  target_compile_options(${target} PRIVATE ${${isa}_flags} -O3 -fno-math-errno)
+  target_sources(strop_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+endforeach()

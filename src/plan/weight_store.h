@@ -22,6 +22,10 @@ struct WeightStore {
 
   /// The weights under `key`. The first call for a key has `pack` fill `size` new bytes.
   Bytes obtain(const std::string& key, std::size_t size, const std::function<void(std::byte*)>& pack);
+
+ private:
+  std::shared_ptr<std::byte> slab_;
+  std::span<std::byte> unused_;
 };
 
 }  // namespace strop

@@ -1,0 +1,121 @@
+#pragma once
+
+// Elementary functions on vectors. Each is right for every float, infinities and NaN included, to within a
+// few units in the last place unless it says otherwise. Results that would be denormal are zero.
+
+#include <limits>
+
+#include "cpu/kernels/simd.h"
+
+namespace strop::cpu::HWY_NAMESPACE {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr hn::RebindToSigned<Floats> kIntegers;
+
+/// c0 + c1 x + c2 x^2 + ...
+template <class... Rest>
+HWY_INLINE Vector polynomial(Vector x, float c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(c0);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(c0));
+  }
+}
+
+/// v * 2^n, for whole n in [-150, 150].
+HWY_INLINE Vector scale_by_power_of_two(Vector v, Vector n) {
+#if HWY_TARGET == HWY_AVX3
+  return Vector{_mm512_scalef_ps(v.raw, n.raw)};
+#else
+  const auto power = [](auto exponent) {
+    return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent + hn::Set(kIntegers, 127)));
+  };
+  const auto whole = hn::NearestInt(n);
+  const auto half = hn::ShiftRight<1>(whole);
+  return v * power(half) * power(whole - half);
+#endif
+}
+
+/// x = n ln 2 + r, with whole n and |r| at most half of ln 2.
+struct ExpParts {
+  Vector n;
+  Vector exp_r_minus_one;
+};
+
+HWY_INLINE ExpParts exp_parts(Vector x) {
+  const Vector n = hn::Round(x * splat(1.44269504F));
+  // ln 2 in two parts, the first of which multiplies exactly.
+  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  const Vector tail = polynomial(r, 0.499999982F, 0.166665435F, 0.0416672005F, 0.0083665429F, 0.00138825284F);
+  return {n, hn::MulAdd(tail, r * r, r)};
+}
+
+HWY_INLINE Vector exp(Vector x) {
+  const ExpParts parts = exp_parts(minimum(maximum(x, splat(-104)), splat(89)));
+  return scale_by_power_of_two(parts.exp_r_minus_one + splat(1), parts.n);
+}
+
+HWY_INLINE Vector sigmoid(Vector x) {
+  return splat(1) / (splat(1) + exp(hn::Neg(x)));
+}
+
+HWY_INLINE Vector tanh(Vector x) {
+  // (e^2x - 1) / (e^2x + 1), with the numerator found without cancellation.
+  const Vector bounded = minimum(maximum(x, splat(-10)), splat(10));
+  const ExpParts parts = exp_parts(bounded + bounded);
+  const Vector power = scale_by_power_of_two(splat(1), parts.n);
+  const Vector numerator = hn::MulAdd(power, parts.exp_r_minus_one, power - splat(1));
+  return numerator / (numerator + splat(2));
+}
+
+/// ln(1 + f), for 1 + f between the square roots of a half and of two.
+HWY_INLINE Vector log_near_one(Vector f) {
+  const Vector s = f / (f + splat(2));
+  return s * polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
+}
+
+HWY_INLINE Vector log(Vector x) {
+  const auto bits = hn::BitCast(kIntegers, x);
+  const auto exponent = hn::ShiftRight<23>(bits - hn::BitCast(kIntegers, splat(0.70710678F)));
+  const Vector mantissa = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(exponent));
+  const Vector result =
+      hn::MulAdd(hn::ConvertTo(kFloats, exponent), splat(0.69314718F), log_near_one(mantissa - splat(1)));
+  const Vector edge = hn::IfThenElse(x == zero(), splat(-kInfinity), hn::Sqrt(x));  // else infinity or NaN
+  return hn::IfThenElse(hn::And(x > zero(), x < splat(kInfinity)), result, edge);
+}
+
+HWY_INLINE Vector softplus(Vector x) {
+  const Vector small = exp(hn::Neg(hn::Abs(x)));
+  const Vector rest = hn::IfThenElse(small < splat(0.41F), log_near_one(small), log(small + splat(1)));
+  return maximum(x, zero()) + rest;
+}
+
+/// 1 - erf(a) for a of at least zero, to within 1e-7.
+HWY_INLINE Vector erfc_of_magnitude(Vector a) {
+  const Vector bounded = minimum(a, splat(4));
+  const Vector logarithm =
+      bounded * polynomial(bounded, -1.12838165F, -0.636573532F, -0.103053733F, 0.0199195056F,
+                           -0.000965743966F, -0.000744042138F, 0.000212384609F, -1.88934848e-05F);
+  const ExpParts parts = exp_parts(logarithm);
+  return hn::IfThenZeroElse(a > splat(4), scale_by_power_of_two(parts.exp_r_minus_one + splat(1), parts.n));
+}
+
+HWY_INLINE Vector erf(Vector x) {
+  const Vector near_zero = x * polynomial(x * x, 1.12837917F, -0.376126389F, 0.112837917F, -0.0268661706F,
+                                          0.00522397762F, -0.000854832702F);
+  const Vector a = hn::Abs(x);
+  return hn::IfThenElse(a < splat(0.5F), near_zero, hn::CopySign(splat(1) - erfc_of_magnitude(a), x));
+}
+
+/// To within 1e-7 of |x|.
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector lower_tail = splat(0.5F) * erfc_of_magnitude(hn::Abs(x) * splat(0.70710678F));
+  return x * hn::IfThenElse(x < zero(), lower_tail, splat(1) - lower_tail);
+}
+
+HWY_INLINE Vector gelu_tanh(Vector x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2 u).
+  return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
+}
+
+}  // namespace strop::cpu::HWY_NAMESPACE

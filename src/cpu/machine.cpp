@@ -1,0 +1,109 @@
+#include "cpu/machine.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <string>
+
+#include "base/arithmetic.h"
+#include "cpu/backend.h"
+
+namespace strop::cpu {
+namespace {
+
+/// Handing a task to another core, with the cache lines it needs, costs a good part of a microsecond.
+constexpr double kShortestTask = 1.5e-6;
+
+/// Tasks are cut finer than one a thread, for balance, only while each stays this long.
+constexpr double kComfortableTask = 40e-6;
+constexpr std::int64_t kMostTasksPerThread = 4;
+
+std::int64_t cache_size(int name, std::int64_t typical) {
+  const std::int64_t size = sysconf(name);
+  return size > 0 ? size : typical;
+}
+
+/// The rest of the first line of a file that starts with `prefix`.
+std::string line_after(const char* path, std::string_view prefix) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(prefix)) {
+      return line.substr(prefix.size());
+    }
+  }
+  return {};
+}
+
+/// The tightest CPU quota, in cores, of this process's cgroup and those above it.
+std::int64_t cgroup_quota() {
+  std::int64_t cores = std::numeric_limits<int>::max();
+  const auto tighten = [&](std::istream& quota_file, std::istream& period_file) {
+    std::int64_t quota = 0;
+    std::int64_t period = 0;
+    if (quota_file >> quota && period_file >> period && quota > 0 && period > 0) {
+      cores = std::min(cores, ceil_div(quota, period));
+    }
+  };
+  std::filesystem::path group = "/sys/fs/cgroup" + line_after("/proc/self/cgroup", "0::");
+  for (; group.has_relative_path(); group = group.parent_path()) {
+    std::ifstream limit(group / "cpu.max");
+    tighten(limit, limit);
+  }
+  std::ifstream version1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  std::ifstream version1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  tighten(version1_quota, version1_period);
+  return cores;
+}
+
+}  // namespace
+
+Machine Machine::local(int threads) {
+  const Machine typical;
+  return {best_isa(), threads, cache_size(_SC_LEVEL1_DCACHE_SIZE, typical.l1_bytes),
+          cache_size(_SC_LEVEL2_CACHE_SIZE, typical.l2_bytes),
+          std::min<std::int64_t>(cache_size(_SC_LEVEL3_CACHE_SIZE, typical.l3_bytes), 32 << 20)};
+}
+
+double Machine::seconds_to_stream(double bytes, double working_set) const {
+  if (working_set <= static_cast<double>(l2_bytes) * 0.75) {
+    return bytes / 200e9;
+  }
+  return bytes / (working_set <= static_cast<double>(l3_bytes) / 2 ? 80e9 : 32e9);
+}
+
+std::int64_t Machine::task_count(double seconds, std::int64_t most) const {
+  const auto worthwhile = static_cast<std::int64_t>(std::min(seconds / kShortestTask, 1e6));
+  const auto rounds = static_cast<std::int64_t>(std::min(seconds / kComfortableTask, 1e6)) / threads;
+  const std::int64_t limit = std::max<std::int64_t>(std::min(worthwhile, most), 1);
+  if (threads == 1 || limit <= threads) {
+    return std::min<std::int64_t>(limit, threads);
+  }
+  return threads * std::clamp<std::int64_t>(rounds, 1, std::min(kMostTasksPerThread, limit / threads));
+}
+
+int available_threads() {
+  static const std::int64_t quota = cgroup_quota();
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  return static_cast<int>(std::min(quota, known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN)));
+}
+
+std::string device_name() {
+  static const std::string processor = [] {
+    const std::string name = line_after("/proc/cpuinfo", "model name\t: ");
+    if (name.empty()) {
+      return "Arm part " + line_after("/proc/cpuinfo", "CPU part\t: ");
+    }
+    // Virtual machines give many generations one name.
+    return fmt::format("{}, family {} model {}", name, line_after("/proc/cpuinfo", "cpu family\t: "),
+                       line_after("/proc/cpuinfo", "model\t\t: "));
+  }();
+  return fmt::format("{} ({})", processor, name_of(best_isa()));
+}
+
+}  // namespace strop::cpu

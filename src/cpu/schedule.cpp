@@ -1,0 +1,77 @@
+#include "cpu/schedule.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/memory.h"
+#include "cpu/backend.h"
+#include "cpu/executor.h"
+
+namespace strop::cpu {
+namespace {
+
+class ScheduledPlan final : public Plan {
+ public:
+  ScheduledPlan(Schedule schedule, std::vector<Bytes> weights)
+      : schedule_(std::move(schedule)), weights_(std::move(weights)) {}
+
+  std::unique_ptr<Execution> new_execution() const override { return make_execution(schedule_); }
+  std::vector<Layer> layers() const override { return schedule_.layers; }
+
+  std::size_t workspace_bytes() const override {
+    return schedule_.arena.bytes + schedule_.workers * schedule_.scratch_bytes;
+  }
+
+ private:
+  Schedule schedule_;
+  std::vector<Bytes> weights_;
+};
+
+/// Notes in each layer's description which layers wrote the buffers that it reads.
+void link_producers(std::vector<PreparedLayer>& layers, std::size_t buffer_count) {
+  std::vector<std::vector<int>> writers(buffer_count);
+  for (int index = 0; index < std::ssize(layers); ++index) {
+    std::vector<int>& producers = layers[index].description.producers;
+    for (const int buffer : layers[index].use.reads) {
+      producers.insert(producers.end(), writers[buffer].begin(), writers[buffer].end());
+    }
+    std::ranges::sort(producers);
+    producers.erase(std::unique(producers.begin(), producers.end()), producers.end());
+    for (const int buffer : layers[index].use.writes) {
+      writers[buffer].push_back(index);
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Plan> schedule(std::vector<PreparedLayer> layers, std::vector<Buffer> buffers, int threads) {
+  link_producers(layers, buffers.size());
+  std::vector<BufferUse> uses;
+  std::ranges::transform(layers, std::back_inserter(uses), &PreparedLayer::use);
+
+  Schedule result;
+  result.arena = plan_arena(buffers, uses);
+  result.buffers = std::move(buffers);
+  std::vector<Bytes> weights;
+  std::vector<int> first_entry;
+  std::int64_t most_tasks = 1;
+  for (int index = 0; index < std::ssize(layers); ++index) {
+    first_entry.push_back(static_cast<int>(result.entries.size()));
+    int prerequisites = first_entry[result.arena.prerequisites[index]];
+    for (Step& step : layers[index].steps) {
+      most_tasks = std::max(most_tasks, step.tasks);
+      result.scratch_bytes =
+          std::max<std::size_t>(result.scratch_bytes, round_up(step.scratch_bytes, kCacheLine));
+      result.entries.push_back({std::move(step), index, prerequisites});
+      prerequisites = static_cast<int>(result.entries.size());
+    }
+    result.layers.push_back(std::move(layers[index].description));
+    weights.insert(weights.end(), layers[index].weights.begin(), layers[index].weights.end());
+  }
+  // More workers than cores would only take turns. The tasks, and so the results, stay the same.
+  result.workers = static_cast<int>(std::min<std::int64_t>({most_tasks, threads, available_threads()}));
+  return std::make_unique<ScheduledPlan>(std::move(result), std::move(weights));
+}
+
+}  // namespace strop::cpu

@@ -1,0 +1,62 @@
+#include "cpu/tactic.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "reference/evaluate.h"
+
+namespace strop::cpu {
+namespace {
+
+void prepare_reference(Job& job) {
+  std::vector<DType> dtypes;
+  for (const Value* input : job.node.inputs) {
+    dtypes.push_back(input->dtype);
+  }
+  const auto run = [op = job.node.op, epilogue = job.node.epilogue, dtypes, inputs = job.inputs,
+                    outputs = job.outputs](std::int64_t /*task*/, const Frame& frame) {
+    const auto address = [&](const Layout& layout, DType dtype) {
+      return frame.at<std::byte>(layout.buffer, layout.offset * static_cast<std::int64_t>(size_of(dtype)));
+    };
+    std::vector<Tensor> operands;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      operands.emplace_back(dtypes[i], inputs[i].shape, address(inputs[i], dtypes[i]));
+    }
+    const std::vector<Tensor> results = reference::evaluate_fused(op, epilogue, operands);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      std::copy_n(results[i].data(), results[i].byte_size(), address(outputs[i], results[i].dtype()));
+    }
+  };
+  job.steps.push_back({.run = run});
+}
+
+}  // namespace
+
+Layout Job::temporary(const Shape& shape, DType dtype) {
+  temporaries_.push_back(static_cast<int>(buffers_.size()));
+  buffers_.push_back({Buffer::Kind::temporary, element_count(shape) * size_of(dtype)});
+  return Layout::dense(temporaries_.back(), shape);
+}
+
+const float* Job::pack(const std::string& form, std::int64_t count, const std::function<void(float*)>& fill) {
+  packed_.push_back(store_.obtain(fmt::format("{} {}", node.id, form), count * sizeof(float),
+                                  [&](std::byte* bytes) { fill(reinterpret_cast<float*>(bytes)); }));
+  return reinterpret_cast<const float*>(packed_.back().span.data());
+}
+
+const Tactic& reference_tactic() {
+  static const Tactic tactic = {"reference", Access::dense, [](const Problem&) { return Cost{}; },
+                                prepare_reference};
+  return tactic;
+}
+
+bool is_plain_float(const Node& node) {
+  const auto is_plain = [](const Value* value) {
+    return value->dtype == DType::f32 && std::ranges::find(value->shape, Dim(0)) == value->shape.end();
+  };
+  return std::ranges::all_of(node.inputs, is_plain) && std::ranges::all_of(node.outputs, is_plain);
+}
+
+}  // namespace strop::cpu

@@ -1,0 +1,106 @@
+#include "cpu/tactics/epilogue.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace strop::cpu {
+namespace {
+
+/// Whether a slot is read by any instruction from `first` on.
+bool is_read_from(const Program& program, std::size_t first, int slot) {
+  return std::any_of(program.instructions.begin() + static_cast<std::ptrdiff_t>(first),
+                     program.instructions.end(), [&](const Instruction& instruction) {
+                       const auto operands =
+                           std::span(instruction.operands).first(arity(instruction.function));
+                       return std::ranges::find(operands, slot) != operands.end();
+                     });
+}
+
+/// The program that is left once the result of its first `done` instructions has replaced input 0.
+Program remainder_of(const Program& program, int done) {
+  Program rest = {program.input_count, {program.instructions.begin() + done, program.instructions.end()}};
+  for (Instruction& instruction : rest.instructions) {
+    for (int& slot : instruction.operands) {
+      if (slot >= program.input_count) {
+        slot = slot < program.input_count + done ? 0 : slot - done;
+      }
+    }
+  }
+  return rest;
+}
+
+}  // namespace
+
+Epilogue::Epilogue(const Job& job, bool in_registers) {
+  const Program& program = job.node.epilogue;
+  int done = 0;
+  for (int slot = 0; in_registers && done < std::ssize(program.instructions);
+       slot = program.input_count + done++) {
+    if (is_read_from(program, done + 1, slot) || !absorb(program.instructions[done], slot, job)) {
+      break;
+    }
+  }
+  if (done < std::ssize(program.instructions)) {
+    std::vector<Layout> inputs(job.inputs.end() - program.input_count, job.inputs.end());
+    inputs.front() = job.outputs[0];
+    rest_ = Interpreter(remainder_of(program, done), inputs, job.outputs[0], job.machine.isa);
+  }
+}
+
+/// Takes the instruction into the Finish, if that can apply it next to the value in `running_slot`.
+bool Epilogue::absorb(const Instruction& instruction, int running_slot, const Job& job) {
+  std::array<int, 3> slots = instruction.operands;
+  if (instruction.function == Function::add && slots[1] == running_slot) {
+    std::swap(slots[0], slots[1]);
+  }
+  const int input_count = job.node.epilogue.input_count;
+  const auto is_input = [&](int slot) { return slot > 0 && slot < input_count; };
+  if (slots[0] != running_slot || !is_input(slots[1])) {
+    return false;
+  }
+  const auto position_of = [&](int slot) { return job.inputs.size() - input_count + slot; };
+  const auto scalar = [&](int slot) {
+    const Value* value = is_input(slot) ? job.node.inputs[position_of(slot)] : nullptr;
+    const bool known = value != nullptr && value->constant && value->constant->size() == 1;
+    return known ? value->constant->values<const float>()[0] : std::numeric_limits<float>::quiet_NaN();
+  };
+  const auto clamp = [&](float low, float high) {
+    if (!(low <= high)) {
+      return false;
+    }
+    constants_.low = std::clamp(constants_.low, low, high);
+    constants_.high = std::clamp(constants_.high, low, high);
+    return clamps_ = true;
+  };
+  switch (instruction.function) {
+    case Function::maximum:
+      return clamp(scalar(slots[1]), Finish().high);
+    case Function::minimum:
+      return clamp(Finish().low, scalar(slots[1]));
+    case Function::clamp:
+      return clamp(scalar(slots[1]), scalar(slots[2]));
+    case Function::add:
+      break;
+    default:
+      return false;
+  }
+
+  const Layout& term = job.inputs[position_of(slots[1])];
+  const Shape& shape = job.outputs[0].shape;
+  const std::int64_t count = element_count(term.shape);
+  if (clamps_ || addend_) {
+    return false;
+  }
+  if (!bias_ && count == shape.back() && (count == 1 || term.shape.back() == count)) {
+    bias_ = term;
+    return true;
+  }
+  if (term.shape == shape && term.pitch()) {
+    addend_ = term;
+    constants_.addend_stride = *term.pitch();
+    return true;
+  }
+  return false;
+}
+
+}  // namespace strop::cpu

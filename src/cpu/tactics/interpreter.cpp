@@ -1,0 +1,168 @@
+#include "cpu/tactics/interpreter.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+namespace strop::cpu {
+namespace {
+
+/// All intermediate blocks together: well within any first-level cache.
+constexpr std::int64_t kIntermediateFloats = 4096;
+constexpr std::int64_t kLargestBlock = 1024;
+constexpr std::int64_t kFloatsPerLine = kCacheLine / sizeof(float);
+
+void insert_unit_axis(Layout& layout, int axis) {
+  layout.shape.insert(layout.shape.begin() + axis, 1);
+  layout.strides.insert(layout.strides.begin() + axis, 0);
+}
+
+}  // namespace
+
+Layout broadcast_to(const Layout& layout, const Shape& shape) {
+  return {layout.buffer, layout.offset, shape, broadcast_strides(layout.shape, layout.strides, shape)};
+}
+
+void merge_axes(std::vector<Layout>& layouts, int end_axis) {
+  const auto erase_axis = [&](int axis) {
+    for (Layout& layout : layouts) {
+      layout.shape.erase(layout.shape.begin() + axis);
+      layout.strides.erase(layout.strides.begin() + axis);
+    }
+    --end_axis;
+  };
+  for (int axis = end_axis - 1; axis >= 0; --axis) {
+    const auto continues_next = [&](const Layout& layout) {
+      return layout.strides[axis] == layout.shape[axis + 1] * layout.strides[axis + 1];
+    };
+    if (layouts.front().shape[axis] == 1) {
+      erase_axis(axis);
+    } else if (axis + 1 < end_axis && std::ranges::all_of(layouts, continues_next)) {
+      for (Layout& layout : layouts) {
+        layout.shape[axis + 1] *= layout.shape[axis];
+      }
+      erase_axis(axis);
+    }
+  }
+}
+
+double instruction_count(const Program& program) {
+  double count = 0;
+  for (const Instruction& instruction : program.instructions) {
+    const bool transcendental =
+        instruction.function >= Function::sqrt && instruction.function <= Function::gelu_tanh;
+    count += transcendental || instruction.function == Function::power ? 16 : 3;
+  }
+  return count;
+}
+
+Interpreter::Interpreter(const Program& program, const std::vector<Layout>& inputs, const Layout& output,
+                         Isa isa) {
+  for (const Layout& input : inputs) {
+    tensors_.push_back(broadcast_to(input, output.shape));
+  }
+  tensors_.push_back(output);
+  merge_axes(tensors_, std::max(output.rank() - 1, 0));
+  for (Layout& tensor : tensors_) {
+    while (tensor.rank() < 2) {
+      insert_unit_axis(tensor, 0);
+    }
+  }
+  compile(program, isa);
+}
+
+void Interpreter::compile(const Program& program, Isa isa) {
+  const int count = static_cast<int>(program.instructions.size());
+  std::vector<int> last_use(program.input_count + count, -1);
+  for (int index = 0; index < count; ++index) {
+    const Instruction& instruction = program.instructions[index];
+    for (int operand = 0; operand < arity(instruction.function); ++operand) {
+      last_use[instruction.operands[operand]] = index;
+    }
+  }
+  std::vector<Place> places;
+  for (int input = 0; input < program.input_count; ++input) {
+    places.push_back({.tensor = input});
+  }
+  std::vector<int> busy_until;  // by block
+  for (int index = 0; index < count; ++index) {
+    const Instruction& instruction = program.instructions[index];
+    Operation operation = {kernels<ElementwiseKernels>(isa).kernel_for(instruction.function),
+                           arity(instruction.function)};
+    require(operation.kernel != nullptr, "a fused chain cannot hold {}", name_of(instruction.function));
+    for (int operand = 0; operand < operation.arity; ++operand) {
+      operation.operands[operand] = places[instruction.operands[operand]];
+    }
+    if (index + 1 == count) {
+      operation.result.tensor = program.input_count;
+    } else {
+      const auto free_block = std::ranges::find_if(busy_until, [&](int until) { return until <= index; });
+      operation.result.block = static_cast<int>(free_block - busy_until.begin());
+      busy_until.resize(std::max<std::size_t>(busy_until.size(), operation.result.block + 1));
+      busy_until[operation.result.block] = last_use[places.size()];
+    }
+    places.push_back(operation.result);
+    operations_.push_back(operation);
+  }
+  const std::int64_t lines =
+      kIntermediateFloats / kFloatsPerLine / std::max<std::int64_t>(std::ssize(busy_until), 1);
+  require(lines > 0, "a fused chain holds too many values at once");
+  block_floats_ = count == 1 ? std::int64_t{1} << 40 : std::min(lines * kFloatsPerLine, kLargestBlock);
+}
+
+void Interpreter::run_rows(Range rows, Range columns, const Frame& frame) const {
+  const Shape& shape = tensors_.front().shape;
+  const std::int64_t evenly_spaced_rows = shape[shape.size() - 2];
+  const std::int64_t block_rows =
+      std::max<std::int64_t>(block_floats_ / round_up(columns.size(), kFloatsPerLine), 1);
+  for (std::int64_t row = rows.begin; row < rows.end;) {
+    const std::int64_t spacing_end = shape.size() == 2 ? rows.end : round_up(row + 1, evenly_spaced_rows);
+    const std::int64_t end = std::min({rows.end, spacing_end, row + block_rows});
+    for (std::int64_t column = columns.begin; column < columns.end; column += block_floats_) {
+      run_block(row, end - row, {column, std::min(column + block_floats_, columns.end)}, frame);
+    }
+    row = end;
+  }
+}
+
+void Interpreter::run_block(std::int64_t first_row, std::int64_t rows, Range columns,
+                            const Frame& frame) const {
+  const Shape& shape = tensors_.front().shape;
+  const int row_axis = static_cast<int>(shape.size()) - 2;
+  std::array<std::int64_t, 16> position;
+  for (int axis = row_axis; axis > 0; --axis) {
+    position[axis] = first_row % shape[axis];
+    first_row /= shape[axis];
+  }
+  position[0] = first_row;
+
+  alignas(kCacheLine) float blocks[kIntermediateFloats];
+  const std::int64_t block_pitch = round_up(columns.size(), kFloatsPerLine);
+  const auto locate = [&](const Place& place) -> BlockOperation::Operand {
+    if (place.block >= 0) {
+      return {blocks + place.block * block_floats_, block_pitch, false};
+    }
+    const Layout& tensor = tensors_[place.tensor];
+    const std::int64_t column_stride = tensor.strides[row_axis + 1];
+    std::int64_t offset = tensor.offset + columns.begin * column_stride;
+    for (int axis = 0; axis <= row_axis; ++axis) {
+      offset += position[axis] * tensor.strides[axis];
+    }
+    return {frame.at(tensor.buffer, offset), tensor.strides[row_axis], column_stride == 0};
+  };
+
+  BlockOperation block = {rows, columns.size()};
+  for (const Operation& operation : operations_) {
+    for (int operand = 0; operand < operation.arity; ++operand) {
+      block.operands[operand] = locate(operation.operands[operand]);
+    }
+    const BlockOperation::Operand result = locate(operation.result);
+    block.result = const_cast<float*>(result.data);
+    block.result_stride = result.row_stride;
+    operation.kernel(block);
+  }
+}
+
+}  // namespace strop::cpu

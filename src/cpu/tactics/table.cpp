@@ -1,0 +1,27 @@
+#include "cpu/tactics/table.h"
+
+#include <map>
+
+namespace strop::cpu {
+namespace {
+
+std::vector<Tactic> make_table([[maybe_unused]] Isa isa) {
+  std::vector<Tactic> table;
+  add_elementwise_tactics(table);
+  return table;
+}
+
+}  // namespace
+
+const std::vector<Tactic>& tactics(Isa isa) {
+  static const auto tables = [] {
+    std::map<Isa, std::vector<Tactic>> result;
+    for (const Isa supported : supported_isas()) {
+      result[supported] = make_table(supported);
+    }
+    return result;
+  }();
+  return tables.at(isa);
+}
+
+}  // namespace strop::cpu

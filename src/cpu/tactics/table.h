@@ -1,0 +1,13 @@
+#pragma once
+
+// Each file of this folder adds its rows to the table of tactics.
+
+#include <vector>
+
+#include "cpu/tactic.h"
+
+namespace strop::cpu {
+
+void add_elementwise_tactics(std::vector<Tactic>& table);
+
+}  // namespace strop::cpu
