@@ -1,0 +1,61 @@
+#pragma once
+
+// What the property tests of all tactics share.
+
+#include <cstdint>
+#include <functional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "cpu/tactic.h"
+#include "graph/graph.h"
+#include "plan/backend.h"
+
+namespace strop::cpu {
+
+/// Builds a random graph, and keeps the values of its inputs.
+class RandomCase {
+ public:
+  explicit RandomCase(unsigned seed) : random_(seed) {}
+
+  /// From `low` to `high`, both included.
+  std::int64_t between(std::int64_t low, std::int64_t high);
+  bool chance(double probability);
+  std::int64_t one_of(const std::vector<std::int64_t>& choices);
+
+  /// Standard normal floats.
+  Tensor noise(const Shape& shape);
+
+  Value* input(const Tensor& tensor);
+  Value* constant(const Tensor& tensor);
+
+  /// An input of noise that is often a slice of a wider one, so that kernels meet a pitch.
+  Value* strided_input(const Shape& shape);
+
+  /// Adds a node with a random epilogue, which may be empty.
+  Value* with_epilogue(const Op& op, std::vector<Value*> inputs);
+
+  /// Makes the value an output; often as part of a Concat, so that a stray store shows in its neighbours.
+  void output(Value* value);
+
+  Graph graph;
+  std::vector<Tensor> inputs;
+
+ private:
+  std::mt19937 random_;
+};
+
+/// Runs a plan of the graph twice, on the same memory, and gives the outputs of the second run.
+std::vector<Tensor> run_plan(const Plan& plan, const Graph& graph, const std::vector<Tensor>& inputs);
+
+/// Expects floats to agree within `tolerance` of the largest expected value, and all else exactly.
+void expect_close(const Tensor& actual, const Tensor& expected, double tolerance);
+
+/// Holds tactics to the reference. For each seed, `make` builds a graph; on every instruction set, each
+/// tactic whose name starts with one of `prefixes` runs it, at a random thread count and cache size, on the
+/// nodes that it accepts. Fails if such a tactic never gets to run.
+void check_tactics(const std::vector<std::string>& prefixes, int seeds,
+                   const std::function<void(RandomCase&)>& make, double tolerance = 1e-5);
+
+}  // namespace strop::cpu
