@@ -334,7 +334,22 @@ std::map<SymbolId, Node*> Graph::binders() const {
       }
     }
   }
+  for (auto input = inputs().begin(); !found.empty() && input != inputs().end(); ++input) {
+    for (const Dim& size : input->value->shape) {
+      std::ranges::for_each(size.symbols(), [&](SymbolId given) { found.erase(given); });
+    }
+  }
   return found;
+}
+
+std::vector<SymbolId> Graph::used_symbols() const {
+  std::vector<SymbolId> symbols;
+  for (const Node& node : storage_->nodes) {
+    if (!node.released) {
+      std::ranges::copy(symbols_used_by(node), std::back_inserter(symbols));
+    }
+  }
+  return symbols;
 }
 
 std::vector<Type> types_of(std::span<Value* const> values) {
@@ -350,9 +365,7 @@ std::vector<Type> types_of(std::span<Value* const> values) {
 std::vector<SymbolId> symbols_used_by(const Node& node) {
   std::vector<SymbolId> symbols = symbols_in(node.op);
   for (const Graph* subgraph : subgraphs_of(node.op)) {
-    for (const Node* inner : subgraph->nodes()) {
-      std::ranges::copy(symbols_used_by(*inner), std::back_inserter(symbols));
-    }
+    std::ranges::copy(subgraph->used_symbols(), std::back_inserter(symbols));
   }
   std::ranges::sort(symbols);
   symbols.erase(std::unique(symbols.begin(), symbols.end()), symbols.end());

@@ -143,6 +143,9 @@ class Graph {
   /// For each symbol that a node of this graph binds, that node.
   std::map<SymbolId, Node*> binders() const;
 
+  /// The symbols that any node uses, with repeats.
+  std::vector<SymbolId> used_symbols() const;
+
  private:
   struct Storage;
   std::unique_ptr<Storage> storage_;

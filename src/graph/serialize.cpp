@@ -1,0 +1,414 @@
+// The encoding. A number is a varint, zigzagged if it has a sign; a float is the number that its bits are; a
+// list is its length and its items; a record is its fields; an operator is its place in Op and its record.
+//
+//   file   = version, symbols in order of creation (number, whether it is a size, name), graph
+//   graph  = inputs, states, nodes (id, operator, epilogue, sources, values), outputs, next states
+//   value  = 0 and a tensor, for a constant's first use; or else 1 + the number of values before it
+//   tensor = element type, shape, the caller's key
+//   dim    = terms (coefficient, atoms), constant
+//   atom   = kind, and a symbol's number or the operands
+
+#include "graph/serialize.h"
+
+#include <bit>
+#include <limits>
+#include <map>
+#include <utility>
+
+#include "base/error.h"
+#include "graph/fields.h"
+#include "graph/infer.h"
+#include "graph/polynomial.h"
+
+namespace strop {
+namespace {
+
+/// Goes up with every change to the encoding, an operator's fields included.
+constexpr std::uint64_t kGraphVersion = 1;
+
+// The last value of each enumeration, beyond which nothing is read.
+constexpr auto last_of(DType /*any*/) {
+  return DType::boolean;
+}
+constexpr auto last_of(Function /*any*/) {
+  return Function::multiply_add;
+}
+constexpr auto last_of(Atom::Kind /*any*/) {
+  return Atom::Kind::broadcast;
+}
+constexpr auto last_of(op::PadMode /*any*/) {
+  return op::PadMode::wrap;
+}
+constexpr auto last_of(op::Combine /*any*/) {
+  return op::Combine::maximum;
+}
+constexpr auto last_of(op::Reduction /*any*/) {
+  return op::Reduction::maximum;
+}
+constexpr auto last_of(op::Pooling /*any*/) {
+  return op::Pooling::padded_average;
+}
+constexpr auto last_of(op::Cell /*any*/) {
+  return op::Cell::gru_reset_first;
+}
+constexpr auto last_of(op::Interpolation /*any*/) {
+  return op::Interpolation::cubic;
+}
+constexpr auto last_of(op::Rounding /*any*/) {
+  return op::Rounding::half_up;
+}
+constexpr auto last_of(op::Coordinates /*any*/) {
+  return op::Coordinates::crop;
+}
+constexpr auto last_of(op::Border /*any*/) {
+  return op::Border::reflect;
+}
+
+template <class Float>
+using BitsOf = std::conditional_t<sizeof(Float) == 4, std::uint32_t, std::uint64_t>;
+
+class GraphWriter {
+ public:
+  explicit GraphWriter(const StoreTensor& store) : store_(store) {}
+
+  std::string file_of(const Graph& graph) {
+    write(graph);
+    const std::string body = std::exchange(bytes_, {});
+    write_all(kGraphVersion, symbols_.size());
+    for (const auto& [id, symbol] : symbols_) {
+      write(symbol);
+    }
+    return bytes_ + body;
+  }
+
+ private:
+  struct Symbol {
+    std::uint64_t number;
+    bool is_size;
+    std::string name;
+  };
+
+  void write(const Graph& graph) {
+    std::vector<std::uint64_t> references(graph.value_count(), 0);
+    std::uint64_t count = 0;
+    const auto define = [&](const Value* value) { references[value->index] = ++count; };
+    const auto write_value = [&](const Value* value) {
+      write(references[value->index]);
+      if (references[value->index] == 0) {
+        write(value->constant.value());
+        define(value);
+      }
+    };
+
+    write(graph.inputs().size());
+    for (const Port& input : graph.inputs()) {
+      write_all(input.name, input.quantization, input.value->type());
+      define(input.value);
+    }
+    write(graph.states().size());
+    for (const State& state : graph.states()) {
+      write_all(state.name, state.initial);
+      define(state.current);
+    }
+    const std::vector<Node*> nodes = graph.nodes();
+    write(nodes.size());
+    for (const Node* node : nodes) {
+      write_all(node->id, node->op, node->epilogue, node->sources, node->inputs.size());
+      std::ranges::for_each(node->inputs, write_value);
+      std::ranges::for_each(node->outputs, define);
+    }
+    write(graph.outputs().size());
+    for (const Port& output : graph.outputs()) {
+      write_all(output.name, output.quantization);
+      write_value(output.value);
+    }
+    for (const State& state : graph.states()) {
+      write_value(state.next);
+    }
+  }
+
+  void write(const Op& op) {
+    write(op.index());
+    std::visit([this](const auto& attributes) { this->write(attributes); }, op);
+  }
+
+  void write(const Tensor& tensor) { write_all(tensor.dtype(), tensor.shape(), store_(tensor)); }
+
+  void write(const Dim& dim) {
+    const Dim::Expression sum = expression_of(dim);
+    write_all(sum.terms, sum.constant);
+  }
+
+  void write(const Atom& atom) {
+    write(atom.kind);
+    if (atom.kind == Atom::Kind::symbol) {
+      const Symbol symbol = {symbols_.size(), atom.bounds.low == 0, atom.name};
+      write(symbols_.try_emplace(atom.id, symbol).first->second.number);
+    } else {
+      write(atom.operands);
+    }
+  }
+
+  void write(const std::string& text) {
+    write(text.size());
+    bytes_ += text;
+  }
+
+  template <class T>
+  void write(const std::shared_ptr<T>& pointer) {
+    write(*pointer);
+  }
+
+  template <class T>
+  void write(const std::optional<T>& item) {
+    write(item.has_value());
+    if (item) {
+      write(*item);
+    }
+  }
+
+  template <class T>
+  void write(const T& value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      write(std::bit_cast<BitsOf<T>>(value));
+    } else if constexpr (std::is_signed_v<T>) {
+      write((static_cast<std::uint64_t>(value) << 1) ^ (value < 0 ? ~std::uint64_t{0} : 0));
+    } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      auto rest = static_cast<std::uint64_t>(value);
+      for (; rest >= 0x80; rest >>= 7) {
+        bytes_ += static_cast<char>(rest | 0x80);
+      }
+      bytes_ += static_cast<char>(rest);
+    } else if constexpr (Record<T>) {
+      for_each_field(value, [this](const auto& field) { this->write(field); });
+    } else {
+      if constexpr (!std::is_aggregate_v<T>) {
+        write(value.size());  // which a std::array's type tells
+      }
+      for (const auto& item : value) {
+        write(item);
+      }
+    }
+  }
+
+  template <class... Items>
+  void write_all(const Items&... items) {
+    (write(items), ...);
+  }
+
+  const StoreTensor& store_;
+  std::string bytes_;
+  std::map<SymbolId, Symbol> symbols_;
+};
+
+class GraphReader {
+ public:
+  GraphReader(std::span<const std::byte> bytes, const FetchTensor& fetch) : bytes_(bytes), fetch_(fetch) {}
+
+  Graph read_file() {
+    const auto version = next<std::uint64_t>();
+    require(version == kGraphVersion, "its format is version {}, not {}", version, kGraphVersion);
+    symbols_.resize(next_length());
+    for (std::size_t i = 0; i < symbols_.size(); ++i) {
+      Dim& symbol = symbols_[next_below(symbols_.size())];
+      const auto make = next<bool>() ? Dim::size_symbol : Dim::integer_symbol;
+      symbol = make(next<std::string>());
+    }
+    Graph graph = next_graph();
+    require(bytes_.empty(), "{} bytes follow its end", bytes_.size());
+    return graph;
+  }
+
+ private:
+  Graph next_graph() {
+    constexpr int kDeepestGraph = 32;
+    require(graph_depth_++ <= kDeepestGraph, "its subgraphs nest too deeply");
+
+    Graph graph = family_.relative();
+    std::vector<Value*> values;
+    for (std::size_t left = next_length(); left > 0; --left) {
+      const Port port = next_port();
+      values.push_back(graph.add_input(port.name, next<Type>(), port.quantization));
+    }
+    for (std::size_t left = next_length(); left > 0; --left) {
+      auto name = next<std::string>();
+      values.push_back(graph.add_state(std::move(name), next_tensor()));
+    }
+    for (std::size_t left = next_length(); left > 0; --left) {
+      read_node(graph, values);
+    }
+    for (std::size_t left = next_length(); left > 0; --left) {
+      const Port port = next_port();
+      graph.add_output(port.name, next_value(graph, values), port.quantization);
+    }
+    for (const State& state : graph.states()) {
+      graph.set_next_state(state.current, next_value(graph, values));
+    }
+    --graph_depth_;
+    return graph;
+  }
+
+  void read_node(Graph& graph, std::vector<Value*>& values) {
+    constexpr std::int64_t kLargestId = std::int64_t{1} << 62;
+
+    Node node = {.id = next<std::int64_t>(),
+                 .op = next_op(std::make_index_sequence<std::variant_size_v<Op>>()),
+                 .epilogue = next<Program>(),
+                 .sources = next<std::vector<std::string>>()};
+    require(node.id >= 0 && node.id <= kLargestId, "a node has the id {}", node.id);
+    graph.reserve_id(node.id);
+    for (std::size_t left = next_length(); left > 0; --left) {
+      node.inputs.push_back(next_value(graph, values));
+    }
+    std::vector<Type> types = infer_fused(node.op, node.epilogue, types_of(node.inputs));
+    const Node* added = graph.add_inferred_node(std::move(node), std::move(types));
+    values.insert(values.end(), added->outputs.begin(), added->outputs.end());
+  }
+
+  template <std::size_t... kPlaces>
+  Op next_op(std::index_sequence<kPlaces...> /*places*/) {
+    constexpr std::array kBlanks = {+[] { return Op(std::in_place_index<kPlaces>); }...};
+    Op op = kBlanks[next_below(kBlanks.size())]();
+    std::visit([this](auto& attributes) { this->read(attributes); }, op);
+    return op;
+  }
+
+  Value* next_value(Graph& graph, std::vector<Value*>& values) {
+    const std::size_t reference = next_below(values.size() + 1);
+    return reference > 0 ? values[reference - 1] : values.emplace_back(graph.add_constant(next_tensor()));
+  }
+
+  Port next_port() {
+    Port port = {next<std::string>()};
+    if (next<bool>()) {
+      port.quantization = next<Quantization>();
+    }
+    return port;
+  }
+
+  Tensor next_tensor() {
+    const auto dtype = next<DType>();
+    const auto shape = next<Shape>();
+    element_count(shape);
+    Tensor tensor = fetch_(next<std::uint64_t>(), dtype, shape);
+    require(tensor.dtype() == dtype && tensor.shape() == shape, "a stored tensor has another type");
+    return tensor;
+  }
+
+  Dim next_atom() {
+    const auto kind = next<Atom::Kind>();
+    return kind == Atom::Kind::symbol ? symbols_[next_below(symbols_.size())]
+                                      : apply_atom(kind, next<Dims>());
+  }
+
+  void read(Dim& dim) {
+    constexpr int kDeepestDim = 512;
+    require(dim_depth_++ <= kDeepestDim, "a size nests too deeply");
+
+    dim = 0;
+    for (std::size_t terms = next_length(); terms > 0; --terms) {
+      Dim term = next<std::int64_t>();
+      for (std::size_t atoms = next_length(); atoms > 0; --atoms) {
+        term = term * next_atom();
+      }
+      dim = dim + term;
+    }
+    dim = dim + next<std::int64_t>();
+    --dim_depth_;
+  }
+
+  void read(std::shared_ptr<const Graph>& subgraph) {
+    subgraph = std::make_shared<const Graph>(next_graph());
+  }
+
+  void read(std::string& text) {
+    const std::size_t length = next_length();
+    text.assign(reinterpret_cast<const char*>(bytes_.data()), length);
+    bytes_ = bytes_.subspan(length);
+  }
+
+  template <class T>
+  void read(T& value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      value = std::bit_cast<T>(next<BitsOf<T>>());
+    } else if constexpr (std::is_signed_v<T>) {
+      const auto zigzag = next<std::make_unsigned_t<T>>();
+      value = static_cast<T>((zigzag >> 1) ^ -(zigzag & 1));
+    } else if constexpr (std::is_integral_v<T>) {
+      value = static_cast<T>(next_up_to(std::numeric_limits<T>::max()));
+    } else if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(next_up_to(static_cast<std::uint64_t>(last_of(value))));
+    } else if constexpr (Record<T>) {
+      for_each_field(value, [this](auto& field) { this->read(field); });
+    } else if constexpr (std::is_aggregate_v<T>) {
+      for (auto& item : value) {
+        read(item);
+      }
+    } else {
+      for (std::size_t left = next_length(); left > 0; --left) {
+        read(value.emplace_back());
+      }
+    }
+  }
+
+  template <class T>
+  T next() {
+    T value = {};
+    read(value);
+    return value;
+  }
+
+  std::uint64_t next_up_to(std::uint64_t most) {
+    std::uint64_t number = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      require(!bytes_.empty(), "it ends too soon");
+      const auto byte = static_cast<std::uint64_t>(bytes_.front());
+      bytes_ = bytes_.subspan(1);
+      number |= (byte & 0x7F) << shift;
+      if (byte < 0x80) {
+        require(number <= most, "it has {} where the most is {}", number, most);
+        return number;
+      }
+    }
+    fail("a number is too long");
+  }
+
+  std::size_t next_below(std::size_t count) {
+    require(count > 0, "it refers to something that it lacks");
+    return next_up_to(count - 1);
+  }
+
+  /// Every item of a list takes at least a byte.
+  std::size_t next_length() {
+    const auto length = next<std::uint64_t>();
+    require(length <= bytes_.size(), "it ends too soon");
+    return length;
+  }
+
+  std::span<const std::byte> bytes_;
+  const FetchTensor& fetch_;
+  Graph family_;  ///< only lends its sequence of ids
+  Dims symbols_;
+  int graph_depth_ = 0;
+  int dim_depth_ = 0;
+};
+
+}  // namespace
+
+std::string serialize(const Graph& graph, const StoreTensor& store) {
+  return GraphWriter(store).file_of(graph);
+}
+
+Graph deserialize(std::span<const std::byte> bytes, const FetchTensor& fetch) {
+  return with_context("the stored graph cannot be read", [&] {
+    try {
+      Graph graph = GraphReader(bytes, fetch).read_file();
+      verify(graph);
+      return graph;
+    } catch (const NeedsShapes&) {
+      fail("a size is open where it cannot be");
+    }
+  });
+}
+
+}  // namespace strop
