@@ -7,6 +7,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "import/common/arithmetic.h"
+#include "import/common/dilation.h"
 
 namespace strop::compose {
 namespace {
@@ -175,6 +176,9 @@ Value* space_to_batch(Builder& b, Value* x, const std::vector<std::int64_t>& blo
 
 Value* batch_to_space(Builder& b, Value* x, const std::vector<std::int64_t>& blocks, const Dims& margins) {
   check_blocks(x, blocks, margins);
+  if (Value* dilated = as_dilated_convolution(b, x, blocks, margins)) {
+    return dilated;
+  }
   const int count = static_cast<int>(blocks.size());
   Dims shape = x->shape;
   shape[0] = floor_div(shape[0], product(to_dims(blocks)));

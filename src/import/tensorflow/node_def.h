@@ -35,9 +35,9 @@ struct Opaque {
   std::string description;
 };
 
-/// An empty list has no type, so the empty list of integers stands for all.
+/// Bytes are UFF's weights. An empty list has no type, so the empty list of integers stands for all.
 using Attribute = std::variant<bool, std::int64_t, double, std::string, DType, PartialShape, EncodedTensor,
-                               FunctionName, std::vector<std::int64_t>, std::vector<double>,
+                               Bytes, FunctionName, std::vector<std::int64_t>, std::vector<double>,
                                std::vector<std::string>, std::vector<FunctionName>, Opaque>;
 
 /// By TensorFlow's names. One that is left out takes TensorFlow's default.

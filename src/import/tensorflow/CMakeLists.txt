@@ -1,0 +1,1 @@
+strop_component(import_tensorflow USES strop_import_common protozero)

@@ -1,0 +1,1 @@
+strop_component(import_uff USES strop_import_tensorflow)
