@@ -1,0 +1,64 @@
+#pragma once
+
+// Permutations of axes, and how a Reshape relates the axes on its two sides. An order lists axes as
+// Transpose's permutation does: the reordered tensor's axis i is the original's axis order[i].
+
+#include <optional>
+#include <vector>
+
+#include "graph/builder.h"
+
+namespace strop::passes {
+
+template <class T>
+std::vector<T> permuted(const std::vector<T>& items, const Axes& order) {
+  std::vector<T> result;
+  result.reserve(order.size());
+  for (const int axis : order) {
+    result.push_back(items[axis]);
+  }
+  return result;
+}
+
+/// first, first + 1, ..., end - 1.
+Axes axis_range(int first, int end);
+
+Axes inverse(const Axes& order);
+
+/// The order that swaps the last two axes.
+Axes matrix_transposition(int rank);
+
+/// `order` without the axes of size 1, which make no difference to where elements lie.
+Axes essential_order(const Axes& order, const Dims& shape);
+
+bool moves_elements(const Axes& order, const Dims& shape);
+
+/// The shape with leading ones up to `rank`, as broadcasting reads it.
+Dims padded_to_rank(Dims shape, int rank);
+
+/// Neighbouring axes that a Reshape turns into other neighbouring axes. Axes of size 1 are in no group.
+struct AxisGroup {
+  Axes from;
+  Axes to;
+};
+
+/// The finest grouping that is known to hold, outermost first.
+std::vector<AxisGroup> reshape_groups(const Dims& from, const Dims& to);
+
+/// The order of `to` in which elements lie as they do in this order of `from`, if there is one.
+std::optional<Axes> order_through_reshape(const Dims& from, const Dims& to, const Axes& order);
+
+/// A value as a reordering of one that no Transpose gives.
+struct Reordering {
+  Value* source = nullptr;
+  Axes order;
+};
+
+Reordering behind_transposes(Value* value);
+Value* behind_reshapes(Value* value);
+
+/// As the builder's `reshape` and `transpose`, merged with those that gave `x`.
+Value* reshaped(Builder& builder, Value* x, const Dims& shape);
+Value* transposed(Builder& builder, Value* x, const Axes& order);
+
+}  // namespace strop::passes

@@ -1,0 +1,115 @@
+#include "passes/optimize.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "passes/rules.h"
+#include "reference/evaluate.h"
+
+namespace strop::passes {
+namespace {
+
+/// The rules that every pass leaves satisfied, followed by its own.
+Rules basic_rules_and(std::initializer_list<Rules> own = {}) {
+  Rules rules;
+  const auto append = [&](const Rules& family) { rules.insert(rules.end(), family.begin(), family.end()); };
+  std::ranges::for_each(
+      std::array{redundancy_rules(), algebra_rules(), affine_rules(), movement_rules(), slicing_rules()},
+      append);
+  std::ranges::for_each(own, append);
+  return rules;
+}
+
+void widen(Rewriter& rewriter) {
+  rewriter.sweep(widening_rules());
+}
+
+/// Recognition runs alongside, so that it sees a formula before a factor of it merges with what follows.
+void simplify(Rewriter& rewriter) {
+  rewriter.settle(basic_rules_and({recognition_rules(), attention_rules(), reshape_sinking_rules()}));
+}
+
+void choose_layout(Rewriter& rewriter) {
+  constexpr int kMostRounds = 6;
+  for (int round = 0; round < kMostRounds && rewriter.sweep(layout_rules(rewriter.graph())); ++round) {
+    simplify(rewriter);
+  }
+}
+
+void fold(Rewriter& rewriter) {
+  rewriter.settle(basic_rules_and({weight_rules(), window_rules(), reshape_sinking_rules()}));
+}
+
+void merge(Rewriter& rewriter) {
+  rewriter.settle(basic_rules_and({sibling_rules(), padding_rules()}));
+}
+
+void fuse(Rewriter& rewriter) {
+  rewriter.sweep(fusion_rules(rewriter.graph()));
+}
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Rewriter& rewriter);
+};
+
+constexpr std::array<Pass, 6> kPasses = {{
+    {"widen", widen},
+    {"simplify", simplify},
+    {"layout", choose_layout},
+    {"fold", fold},
+    {"merge", merge},
+    {"fuse", fuse},
+}};
+
+/// One source node often becomes several nodes, which then fuse again.
+void drop_repeated_sources(Node& node) {
+  std::unordered_set<std::string> seen;
+  std::erase_if(node.sources, [&](const std::string& source) { return !seen.insert(source).second; });
+}
+
+void optimize_subgraph(std::shared_ptr<const Graph>& subgraph) {
+  subgraph = std::make_shared<const Graph>(optimize(specialize(*subgraph, {}, reference::evaluate)));
+}
+
+void optimize_subgraphs(Node& node) {
+  if (auto* branch = std::get_if<op::If>(&node.op)) {
+    optimize_subgraph(branch->then_branch);
+    optimize_subgraph(branch->else_branch);
+  } else if (auto* loop = std::get_if<op::Loop>(&node.op)) {
+    optimize_subgraph(loop->body);
+  }
+}
+
+}  // namespace
+}  // namespace strop::passes
+
+namespace strop {
+
+Graph optimize(Graph graph, const Log& log) {
+  graph.remove_unused();
+  log("imported: {} layers", graph.nodes().size());
+  passes::Rewriter rewriter(graph);
+  for (const passes::Pass& pass : passes::kPasses) {
+    with_context(fmt::format("pass {}", pass.name), [&] {
+      pass.run(rewriter);
+      verify(graph);
+    });
+    log("after {}: {} layers", pass.name, graph.nodes().size());
+    rewriter.report(log);
+  }
+  for (Node* node : graph.nodes()) {
+    passes::optimize_subgraphs(*node);
+    passes::drop_repeated_sources(*node);
+    if (!node->epilogue.empty()) {
+      log("  {}: {} with {}", node->name(), name_of(node->op), to_string(node->epilogue));
+    } else if (const auto* elementwise = node->as<op::Elementwise>()) {
+      log("  {}: {}", node->name(), to_string(elementwise->program));
+    }
+  }
+  return graph;
+}
+
+}  // namespace strop

@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "passes/query.h"
+#include "passes/rules.h"
+#include "reference/evaluate.h"
+
+namespace strop::passes {
+namespace {
+
+bool is_pure(const Node& node) {
+  return !is_dynamic(node.op) && node.as<op::Random>() == nullptr;
+}
+
+/// Counts elements, so that weights stored in few bits are expanded once rather than on every run.
+bool is_within_folding_budget(const Node& node) {
+  constexpr double kSmallElements = 1 << 20;
+  double budget = 0;
+  for (const Value* input : node.inputs) {
+    budget += estimated_size(input);
+  }
+  return std::ranges::all_of(node.outputs, [&](const Value* output) {
+    return estimated_size(output) <= std::max(budget, kSmallElements);
+  });
+}
+
+Patch fold_constants(Node& node, Builder& builder) {
+  const bool is_known =
+      std::ranges::all_of(node.inputs, [](const Value* input) { return input->constant.has_value(); });
+  if (!is_known || !is_pure(node) || !symbols_in(node.op).empty() || !is_within_folding_budget(node)) {
+    return {};
+  }
+  std::vector<Tensor> inputs;
+  for (const Value* input : node.inputs) {
+    inputs.push_back(*input->constant);
+  }
+  std::vector<Tensor> results;
+  try {
+    results = reference::evaluate(node.op, inputs);
+  } catch (const Error&) {
+    return Patch::declined("it fails, which matters only if it runs");
+  }
+  Patch patch;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    patch.replacements.push_back({node.outputs[i], builder.constant(results[i])});
+  }
+  return patch;
+}
+
+/// Small constants go by their content, and other values by their identity.
+std::string key_of(const Value* value) {
+  constexpr std::size_t kMostBytes = 1024;
+  if (!value->constant || value->constant->byte_size() > kMostBytes) {
+    return fmt::format("%{};", value->index);
+  }
+  const Tensor& tensor = *value->constant;
+  return to_string(value->type()).append(reinterpret_cast<const char*>(tensor.data()), tensor.byte_size());
+}
+
+std::string key_of(const Node& node) {
+  std::vector<std::string> operands;
+  for (const Value* input : node.inputs) {
+    operands.push_back(key_of(input));
+  }
+  if (applies(&node, Function::add) || applies(&node, Function::multiply)) {
+    std::ranges::sort(operands);
+  }
+  std::string key = to_string(node.op);
+  for (const std::string& operand : operands) {
+    key += operand;
+  }
+  return key;
+}
+
+class NodeMerger {
+ public:
+  Patch operator()(Node& node, Builder& /*builder*/) {
+    if (!is_pure(node)) {
+      return {};
+    }
+    // A node's inputs may change, but then the old ones are gone, and no later key can name them.
+    Node*& first = first_with_[key_of(node)];
+    if (first == nullptr || first->released || first == &node) {
+      first = &node;
+      return {};
+    }
+    Patch patch;
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      patch.replacements.push_back({node.outputs[i], first->outputs[i]});
+    }
+    return patch;
+  }
+
+ private:
+  std::unordered_map<std::string, Node*> first_with_;
+};
+
+}  // namespace
+
+Rules redundancy_rules() {
+  return {
+      {"fold constants", fold_constants},
+
+      {"merge equal nodes", NodeMerger()},
+  };
+}
+
+}  // namespace strop::passes

@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "passes/axes.h"
+#include "passes/query.h"
+#include "passes/rules.h"
+
+namespace strop::passes {
+namespace {
+
+/// The shape with which `operand` broadcasts over `to` as it does over `from`, if there is one.
+std::optional<Dims> operand_shape_after_reshape(const Value* operand, const Dims& from, const Dims& to) {
+  const Dims shape = padded_to_rank(operand->shape, static_cast<int>(from.size()));
+  if (shape == from) {
+    return to;
+  }
+  Dims result(to.size(), 1);
+  for (const AxisGroup& group : reshape_groups(from, to)) {
+    const Dims sizes = permuted(shape, group.from);
+    if (sizes == permuted(from, group.from)) {
+      for (const int axis : group.to) {
+        result[axis] = to[axis];
+      }
+    } else if (sizes != Dims(sizes.size(), 1)) {
+      return std::nullopt;
+    }
+  }
+  result.erase(result.begin(), std::ranges::find_if(result, [](const Dim& size) { return size != 1; }));
+  return result;
+}
+
+/// Of a node's operands, it can fuse only with the one that is computed last. Each node takes that
+/// operand's shape from before any Reshape, and Reshapes its own result instead.
+class ReshapeSinker {
+ public:
+  Patch operator()(Node& node, Builder& builder) {
+    record_depth(node);
+    Value* home = node.as<op::Apply>() != nullptr ? home_of(node) : nullptr;
+    if (home == nullptr || home->shape == node.output()->shape) {
+      return {};
+    }
+    std::vector<Dims> shapes;
+    for (const Value* operand : node.inputs) {
+      const std::optional<Dims> shape =
+          operand_shape_after_reshape(operand, node.output()->shape, home->shape);
+      if (!shape) {
+        return {};
+      }
+      shapes.push_back(*shape);
+    }
+    std::vector<Value*> operands;
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      operands.push_back(reshaped(builder, node.inputs[i], shapes[i]));
+    }
+    return builder.reshape(builder.emit(node.op, operands), node.output()->shape);
+  }
+
+ private:
+  void record_depth(const Node& node) {
+    int depth = 0;
+    for (const Value* input : node.inputs) {
+      depth = std::max(depth, depths_[input->producer]);
+    }
+    depths_[&node] = node.as<op::Reshape>() != nullptr ? depth : depth + 1;
+  }
+
+  /// Next to a Transpose there is nothing to fuse with yet, but the layout pass may then remove it.
+  int attraction_of(const Node* producer) {
+    if (producer == nullptr) {
+      return 0;
+    }
+    if (takes_epilogue(producer) || producer->as<op::Apply>() != nullptr) {
+      return 1 + depths_[producer];
+    }
+    return producer->as<op::Transpose>() != nullptr ? 1 : 0;
+  }
+
+  Value* home_of(const Node& node) {
+    const Dims& shape = node.output()->shape;
+    Value* home = nullptr;
+    std::pair<int, bool> best = {0, true};
+    for (Value* operand : node.inputs) {
+      Value* source = behind_reshapes(operand);
+      const std::pair<int, bool> rating = {attraction_of(source->producer), source->shape == shape};
+      if (rating > best && padded_to_rank(operand->shape, node.output()->rank()) == shape) {
+        home = source;
+        best = rating;
+      }
+    }
+    return home;
+  }
+
+  std::unordered_map<const Node*, int> depths_;
+};
+
+}  // namespace
+
+Rules reshape_sinking_rules() {
+  return {{"sink a reshape", ReshapeSinker()}};
+}
+
+}  // namespace strop::passes

@@ -1,0 +1,54 @@
+#pragma once
+
+// The families of rules, one to a file. Some remember what they have seen, so each list serves one graph.
+
+#include "passes/rewriter.h"
+
+namespace strop::passes {
+
+/// float16 and bfloat16 arithmetic becomes float32. Ports, and the rounding of explicit Casts, stay.
+Rules widening_rules();
+
+/// Constant folding and common subexpressions.
+Rules redundancy_rules();
+
+/// Identities of arithmetic, and the canonical forms that other rules expect: a constant comes second, has
+/// no needless axes, and is added or multiplied rather than subtracted or divided by.
+Rules algebra_rules();
+
+/// Chains of multiplying by and adding constants become one of each.
+Rules affine_rules();
+
+/// Reshape, Transpose and Expand merge, cancel, or go into a product.
+Rules movement_rules();
+
+/// Gather, ScatterND and Pad become Slice and Concat where they can, and those merge or cancel.
+Rules slicing_rules();
+
+/// Activations, normalisations and softmax, from the arithmetic that spells them.
+Rules recognition_rules();
+
+/// Attention, from its two products.
+Rules attention_rules();
+
+/// Element-wise work takes the shape of what feeds it, so that no Reshape keeps them from fusing.
+Rules reshape_sinking_rules();
+
+/// Reorders the axes of whole regions wherever that leaves less to transpose. Good for one sweep.
+Rules layout_rules(const Graph& graph);
+
+/// Constant scales and shifts go into the weights before or after them.
+Rules weight_rules();
+
+/// Padding, cropping and activations around convolution and pooling.
+Rules window_rules();
+
+/// Products of one input with different weights become one, and a Pad of one axis becomes a Concat. Both
+/// hide what other rules look for, so they come late.
+Rules sibling_rules();
+Rules padding_rules();
+
+/// Element-wise operators become epilogues and Elementwise programs. Good for one sweep.
+Rules fusion_rules(const Graph& graph);
+
+}  // namespace strop::passes
