@@ -15,6 +15,12 @@ if(STROP_TESTS)
   find_package(GTest REQUIRED)
 endif()
 
-foreach(folder base graph reference import passes plan cpu engine)
+foreach(folder base graph reference import passes plan cpu engine measure report media cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+if(STROP_PYTHON)
+  add_subdirectory(python)
+endif()
+
+include(cmake/Library.cmake)

@@ -1,1 +1,15 @@
 strop_component(engine USES strop_import strop_passes strop_cpu)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/* ${PROJECT_SOURCE_DIR}/src/*)
+string(TOUPPER ${CMAKE_BUILD_TYPE} type)
+set(version ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)
+add_custom_command(
+  OUTPUT ${version}
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+          "-DTOOLCHAIN=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}}"
+          -DTEMPLATE=${CMAKE_CURRENT_SOURCE_DIR}/version.cpp.in -DOUTPUT=${version}
+          -P ${PROJECT_SOURCE_DIR}/cmake/WriteVersion.cmake
+  DEPENDS ${sources}
+  VERBATIM)
+target_sources(strop_engine PRIVATE ${version})
+set_source_files_properties(${version} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

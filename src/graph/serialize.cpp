@@ -1,5 +1,4 @@
-// The encoding. A number is a varint, zigzagged if it has a sign; a float is the number that its bits are; a
-// list is its length and its items; a record is its fields; an operator is its place in Op and its record.
+// Numbers, lists and records are as graph/codec.h has them. An operator is its place in Op and its record.
 //
 //   file   = version, symbols in order of creation (number, whether it is a size, name), graph
 //   graph  = inputs, states, nodes (id, operator, epilogue, sources, values), outputs, next states
@@ -10,13 +9,11 @@
 
 #include "graph/serialize.h"
 
-#include <bit>
-#include <limits>
 #include <map>
 #include <utility>
 
 #include "base/error.h"
-#include "graph/fields.h"
+#include "graph/codec.h"
 #include "graph/infer.h"
 #include "graph/polynomial.h"
 
@@ -26,62 +23,24 @@ namespace {
 /// Goes up with every change to the encoding, an operator's fields included.
 constexpr std::uint64_t kGraphVersion = 1;
 
-// The last value of each enumeration, beyond which nothing is read.
-constexpr auto last_of(DType /*any*/) {
-  return DType::boolean;
-}
-constexpr auto last_of(Function /*any*/) {
-  return Function::multiply_add;
-}
-constexpr auto last_of(Atom::Kind /*any*/) {
-  return Atom::Kind::broadcast;
-}
-constexpr auto last_of(op::PadMode /*any*/) {
-  return op::PadMode::wrap;
-}
-constexpr auto last_of(op::Combine /*any*/) {
-  return op::Combine::maximum;
-}
-constexpr auto last_of(op::Reduction /*any*/) {
-  return op::Reduction::maximum;
-}
-constexpr auto last_of(op::Pooling /*any*/) {
-  return op::Pooling::padded_average;
-}
-constexpr auto last_of(op::Cell /*any*/) {
-  return op::Cell::gru_reset_first;
-}
-constexpr auto last_of(op::Interpolation /*any*/) {
-  return op::Interpolation::cubic;
-}
-constexpr auto last_of(op::Rounding /*any*/) {
-  return op::Rounding::half_up;
-}
-constexpr auto last_of(op::Coordinates /*any*/) {
-  return op::Coordinates::crop;
-}
-constexpr auto last_of(op::Border /*any*/) {
-  return op::Border::reflect;
-}
-
-template <class Float>
-using BitsOf = std::conditional_t<sizeof(Float) == 4, std::uint32_t, std::uint64_t>;
-
-class GraphWriter {
+class GraphWriter : public Encoder<GraphWriter> {
  public:
   explicit GraphWriter(const StoreTensor& store) : store_(store) {}
 
   std::string file_of(const Graph& graph) {
     write(graph);
-    const std::string body = std::exchange(bytes_, {});
+    const std::string body = take_bytes();
     write_all(kGraphVersion, symbols_.size());
     for (const auto& [id, symbol] : symbols_) {
       write(symbol);
     }
-    return bytes_ + body;
+    return take_bytes() + body;
   }
 
  private:
+  friend Encoder;
+  using Encoder::write;
+
   struct Symbol {
     std::uint64_t number;
     bool is_size;
@@ -149,61 +108,18 @@ class GraphWriter {
     }
   }
 
-  void write(const std::string& text) {
-    write(text.size());
-    bytes_ += text;
-  }
-
   template <class T>
   void write(const std::shared_ptr<T>& pointer) {
     write(*pointer);
   }
 
-  template <class T>
-  void write(const std::optional<T>& item) {
-    write(item.has_value());
-    if (item) {
-      write(*item);
-    }
-  }
-
-  template <class T>
-  void write(const T& value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      write(std::bit_cast<BitsOf<T>>(value));
-    } else if constexpr (std::is_signed_v<T>) {
-      write((static_cast<std::uint64_t>(value) << 1) ^ (value < 0 ? ~std::uint64_t{0} : 0));
-    } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      auto rest = static_cast<std::uint64_t>(value);
-      for (; rest >= 0x80; rest >>= 7) {
-        bytes_ += static_cast<char>(rest | 0x80);
-      }
-      bytes_ += static_cast<char>(rest);
-    } else if constexpr (Record<T>) {
-      for_each_field(value, [this](const auto& field) { this->write(field); });
-    } else {
-      if constexpr (!std::is_aggregate_v<T>) {
-        write(value.size());  // which a std::array's type tells
-      }
-      for (const auto& item : value) {
-        write(item);
-      }
-    }
-  }
-
-  template <class... Items>
-  void write_all(const Items&... items) {
-    (write(items), ...);
-  }
-
   const StoreTensor& store_;
-  std::string bytes_;
   std::map<SymbolId, Symbol> symbols_;
 };
 
-class GraphReader {
+class GraphReader : public Decoder<GraphReader> {
  public:
-  GraphReader(std::span<const std::byte> bytes, const FetchTensor& fetch) : bytes_(bytes), fetch_(fetch) {}
+  GraphReader(std::span<const std::byte> bytes, const FetchTensor& fetch) : Decoder(bytes), fetch_(fetch) {}
 
   Graph read_file() {
     const auto version = next<std::uint64_t>();
@@ -215,11 +131,14 @@ class GraphReader {
       symbol = make(next<std::string>());
     }
     Graph graph = next_graph();
-    require(bytes_.empty(), "{} bytes follow its end", bytes_.size());
+    require_end();
     return graph;
   }
 
  private:
+  friend Decoder;
+  using Decoder::read;
+
   Graph next_graph() {
     constexpr int kDeepestGraph = 32;
     require(graph_depth_++ <= kDeepestGraph, "its subgraphs nest too deeply");
@@ -279,11 +198,7 @@ class GraphReader {
   }
 
   Port next_port() {
-    Port port = {next<std::string>()};
-    if (next<bool>()) {
-      port.quantization = next<Quantization>();
-    }
-    return port;
+    return {.name = next<std::string>(), .quantization = next<std::optional<Quantization>>()};
   }
 
   Tensor next_tensor() {
@@ -321,71 +236,6 @@ class GraphReader {
     subgraph = std::make_shared<const Graph>(next_graph());
   }
 
-  void read(std::string& text) {
-    const std::size_t length = next_length();
-    text.assign(reinterpret_cast<const char*>(bytes_.data()), length);
-    bytes_ = bytes_.subspan(length);
-  }
-
-  template <class T>
-  void read(T& value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      value = std::bit_cast<T>(next<BitsOf<T>>());
-    } else if constexpr (std::is_signed_v<T>) {
-      const auto zigzag = next<std::make_unsigned_t<T>>();
-      value = static_cast<T>((zigzag >> 1) ^ -(zigzag & 1));
-    } else if constexpr (std::is_integral_v<T>) {
-      value = static_cast<T>(next_up_to(std::numeric_limits<T>::max()));
-    } else if constexpr (std::is_enum_v<T>) {
-      value = static_cast<T>(next_up_to(static_cast<std::uint64_t>(last_of(value))));
-    } else if constexpr (Record<T>) {
-      for_each_field(value, [this](auto& field) { this->read(field); });
-    } else if constexpr (std::is_aggregate_v<T>) {
-      for (auto& item : value) {
-        read(item);
-      }
-    } else {
-      for (std::size_t left = next_length(); left > 0; --left) {
-        read(value.emplace_back());
-      }
-    }
-  }
-
-  template <class T>
-  T next() {
-    T value = {};
-    read(value);
-    return value;
-  }
-
-  std::uint64_t next_up_to(std::uint64_t most) {
-    std::uint64_t number = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      require(!bytes_.empty(), "it ends too soon");
-      const auto byte = static_cast<std::uint64_t>(bytes_.front());
-      bytes_ = bytes_.subspan(1);
-      number |= (byte & 0x7F) << shift;
-      if (byte < 0x80) {
-        require(number <= most, "it has {} where the most is {}", number, most);
-        return number;
-      }
-    }
-    fail("a number is too long");
-  }
-
-  std::size_t next_below(std::size_t count) {
-    require(count > 0, "it refers to something that it lacks");
-    return next_up_to(count - 1);
-  }
-
-  /// Every item of a list takes at least a byte.
-  std::size_t next_length() {
-    const auto length = next<std::uint64_t>();
-    require(length <= bytes_.size(), "it ends too soon");
-    return length;
-  }
-
-  std::span<const std::byte> bytes_;
   const FetchTensor& fetch_;
   Graph family_;  ///< only lends its sequence of ids
   Dims symbols_;

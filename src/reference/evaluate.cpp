@@ -1,13 +1,14 @@
 #include "reference/evaluate.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
-#include "base/convert.h"
 #include "base/error.h"
 #include "graph/fold.h"
 #include "graph/infer.h"
 #include "reference/operators.h"
+#include "reference/run_node.h"
 
 namespace strop::reference {
 namespace {
@@ -25,11 +26,6 @@ bool is_empty(const Type& type) {
   return is_constant(type.shape) && product(type.shape) == 0;
 }
 
-template <class T>
-T only_element(const Tensor& tensor) {
-  return to_vector<T>(tensor).at(0);
-}
-
 /// Runs one graph, any number of times.
 class Interpreter {
  public:
@@ -38,6 +34,9 @@ class Interpreter {
     for (const Node* node : nodes_) {
       for (const Value* input : node->inputs) {
         last_users_[input->index] = node;
+      }
+      for (const Graph* subgraph : subgraphs_of(node->op)) {
+        subgraphs_[node].emplace_back(*subgraph);
       }
     }
   }
@@ -53,8 +52,10 @@ class Interpreter {
     for (const Node* node : nodes_) {
       Tensors operands(node->inputs.size());
       std::ranges::transform(node->inputs, operands.begin(), content);
-      const Tensors results =
-          with_context("node '" + node->name() + "'", [&] { return run_node(*node, operands, bindings); });
+      const auto run_subgraph = [&](std::size_t which, const Tensors& arguments) {
+        return subgraphs_.at(node)[which].run(arguments, bindings);
+      };
+      const Tensors results = run_node(*node, operands, bindings, run_subgraph);
       for (std::size_t i = 0; i < results.size(); ++i) {
         values[node->outputs[i]->index] = results[i];
       }
@@ -94,63 +95,10 @@ class Interpreter {
     }
   }
 
-  static Tensors run_node(const Node& node, const Tensors& inputs, Bindings& bindings) {
-    const Op op = substitute(node.op, bindings);
-    Tensors results;
-    if (const auto* branch = std::get_if<op::If>(&op)) {
-      const Graph& chosen = only_element<bool>(inputs[0]) ? *branch->then_branch : *branch->else_branch;
-      results = Interpreter(chosen).run({inputs.begin() + 1, inputs.end()}, bindings);
-    } else if (const auto* loop = std::get_if<op::Loop>(&op)) {
-      results = run_loop(*loop, inputs, bindings);
-    } else {
-      results = evaluate_fused(op, node.epilogue, inputs);
-      bind_own_symbols(op, results, bindings);
-    }
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      bind_symbols(node.outputs[i]->shape, results[i].shape(), bindings);
-    }
-    return results;
-  }
-
-  static Tensors run_loop(const op::Loop& loop, const Tensors& inputs, const Bindings& bindings) {
-    const Interpreter body(*loop.body);
-    const auto limit = only_element<std::int64_t>(inputs[0]);
-    bool going = only_element<bool>(inputs[1]);
-    Tensors arguments(inputs.begin() + 1, inputs.end());
-    std::vector<Tensors> stacks(loop.results.size() - loop.carried_count);
-    for (std::int64_t trip = 0; going && trip < limit; ++trip) {
-      arguments[0] = Tensor::of<std::int64_t>({}, {trip});
-      const Tensors outputs = body.run(arguments, bindings);
-      going = only_element<bool>(outputs[0]);
-      std::copy_n(outputs.begin() + 1, loop.carried_count, arguments.begin() + 1);
-      for (std::size_t i = 0; i < stacks.size(); ++i) {
-        const Tensor& item = outputs[1 + loop.carried_count + i];
-        Shape shape = item.shape();
-        shape.insert(shape.begin(), 1);
-        stacks[i].push_back(item.reshaped(shape));
-      }
-    }
-
-    Tensors results(arguments.begin() + 1, arguments.begin() + 1 + loop.carried_count);
-    for (const Tensors& stack : stacks) {
-      results.push_back(stack.empty() ? empty_stack(loop.results[results.size()])
-                                      : evaluate(op::Concat{0}, stack)[0]);
-    }
-    return results;
-  }
-
-  /// Sizes that only a trip would have told are zero.
-  static Tensor empty_stack(const Type& type) {
-    Shape shape;
-    for (const Dim& size : type.shape) {
-      shape.push_back(size.is_constant() && !shape.empty() ? size.value() : 0);
-    }
-    return {type.dtype, shape};
-  }
-
   const Graph& graph_;
   std::vector<Node*> nodes_;
   std::vector<const Node*> last_users_;
+  std::map<const Node*, std::vector<Interpreter>> subgraphs_;
 };
 
 std::vector<Type> types_of_tensors(const Tensors& tensors) {

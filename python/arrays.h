@@ -1,0 +1,31 @@
+#pragma once
+
+// NumPy arrays as tensors and back. On a small model these conversions are most of a call, so they use
+// NumPy's own C interface rather than DLPack or the buffer protocol.
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+
+#include "strop/tensor.h"
+
+namespace strop::python {
+
+namespace nb = nanobind;
+
+/// Call once, before anything else here.
+void import_numpy();
+
+/// `object` as a dense, aligned array in this machine's byte order: itself, if it is one already. Python's
+/// own numbers and lists, which have no element type, take `preferred` unless that would drop fractions.
+nb::object to_dense_array(nb::handle object, DType preferred);
+
+/// A tensor over a dense array, which must outlive it. Nothing if Strop has no such element type.
+std::optional<Tensor> borrow_tensor(nb::handle array);
+
+/// An array that shares the tensor's elements and keeps them alive.
+nb::object to_array(Tensor tensor);
+
+nb::object to_numpy_dtype(DType dtype);
+
+}  // namespace strop::python

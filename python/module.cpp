@@ -1,0 +1,166 @@
+// The extension module. strop/__init__.py holds `load`, and strop/_native.pyi the types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdio>
+#include <utility>
+
+#include "calls.h"
+#include "engine/network.h"
+#include "engine/version.h"
+#include "strop/engine.h"
+
+namespace strop::python {
+namespace {
+
+struct BoundEngine {
+  Engine engine;
+  CallAdapter adapter;
+};
+
+struct BoundContext {
+  Context context;
+  CallAdapter adapter;
+};
+
+nb::object shape_of(const TensorInfo& info) {
+  if (!info.shape) {
+    return nb::none();
+  }
+  nb::list sizes;
+  for (std::size_t axis = 0; axis < info.shape->size(); ++axis) {
+    const std::int64_t size = (*info.shape)[axis];
+    sizes.append(size == kAnySize ? nb::object(to_str(info.size_names[axis])) : nb::cast(size));
+  }
+  return nb::tuple(sizes);
+}
+
+nb::object quantization_of(const TensorInfo& info) {
+  if (info.scale == 0) {
+    return nb::none();
+  }
+  return nb::make_tuple(info.scale, info.zero_point);
+}
+
+/// Lets Ctrl-C stop a build.
+void check_signals(double /*progress*/) {
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() < 0) {
+    throw nb::python_error();
+  }
+}
+
+/// Returns the engine and the warnings.
+nb::tuple load(const std::filesystem::path& path, Options options, bool verbose) {
+  std::vector<std::string> warnings;
+  options.warn = [&](std::string_view message) { warnings.emplace_back(message); };
+  options.progress = check_signals;
+  if (verbose) {
+    options.log = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+  }
+  const Engine engine = [&] {
+    const nb::gil_scoped_release release;
+    return Engine::load(path, options);
+  }();
+  return nb::make_tuple(BoundEngine{engine, CallAdapter(engine.network().ports())}, warnings);
+}
+
+void bind_error(nb::module_& module) {
+  PyObject* const type = PyErr_NewExceptionWithDoc("strop.Error", "Every failure that Strop reports.",
+                                                   PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(type);
+  const auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      PyErr_SetObject(static_cast<PyObject*>(python_type), to_str(error.what()).ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type);
+}
+
+void bind_options(nb::module_& module) {
+  nb::class_<ShapeRange>(module, "ShapeRange").def(nb::init<Shape, Shape, Shape>());
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("shapes", &Options::shapes)
+      .def_rw("ranges", &Options::ranges)
+      .def_rw("outputs", &Options::outputs)
+      .def_rw("signature", &Options::signature)
+      .def_rw("threads", &Options::threads)
+      .def_rw("precision", &Options::precision)
+      .def_rw("device", &Options::device)
+      .def_rw("seed", &Options::seed, nb::arg().none())
+      .def_rw("tune", &Options::tune)
+      .def_rw("tune_budget", &Options::tune_budget)
+      .def_rw("workspace_limit", &Options::workspace_limit)
+      .def_rw("cache", &Options::cache)
+      .def_rw("timing_cache", &Options::timing_cache);
+}
+
+void bind_tensor_info(nb::module_& module) {
+  nb::class_<TensorInfo>(module, "TensorInfo", "An input or output of an engine.")
+      .def_prop_ro("name", [](const TensorInfo& info) { return to_str(info.name); })
+      .def_prop_ro(
+          "dtype", [](const TensorInfo& info) { return to_numpy_dtype(info.dtype); }, "A numpy.dtype.")
+      .def_prop_ro("shape", shape_of,
+                   "A tuple, in which an open size is its name. None where the rank depends on the inputs.")
+      .def_prop_ro(
+          "quantization", quantization_of,
+          "(scale, zero_point) where integers stand for (q - zero_point) * scale, and otherwise None.")
+      .def("__repr__", [](const TensorInfo& info) { return to_str("<" + to_string(info) + ">"); });
+}
+
+void bind_context(nb::module_& module) {
+  nb::class_<BoundContext>(module, "Context", "One caller's state. One thread at a time may use it.")
+      .def(
+          "run", [](BoundContext& self, nb::handle inputs) { return self.adapter.run(self.context, inputs); },
+          nb::arg("inputs"), "As Engine.run, but the model's state carries over from one run to the next.")
+      .def(
+          "reset", [](BoundContext& self) { self.context.reset(); },
+          "Returns to the state before the first run.");
+}
+
+void bind_engine(nb::module_& module) {
+  nb::class_<BoundEngine>(module, "Engine", "A model made ready for this machine. Threads may share it.")
+      .def_prop_ro(
+          "inputs", [](const BoundEngine& self) { return self.engine.inputs(); }, "A list of TensorInfo.")
+      .def_prop_ro(
+          "outputs", [](const BoundEngine& self) { return self.engine.outputs(); }, "A list of TensorInfo.")
+      .def(
+          "run",
+          [](const BoundEngine& self, nb::handle inputs) { return self.adapter.run(self.engine, inputs); },
+          nb::arg("inputs"),
+          "Maps a dict of input names and arrays to a dict of new arrays, in the order of the outputs.\n\n"
+          "Every run starts from the model's initial state; a context keeps state between runs.")
+      .def(
+          "context",
+          [](const BoundEngine& self, std::optional<std::uint64_t> seed) {
+            return BoundContext{self.engine.context(seed), self.adapter};
+          },
+          nb::arg("seed") = nb::none(), "A new Context. `seed` overrides the one given to `load`.")
+      .def(
+          "save", [](const BoundEngine& self, const std::filesystem::path& path) { self.engine.save(path); },
+          nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
+          "Writes an engine file, which `load` opens without building anything.");
+}
+
+}  // namespace
+}  // namespace strop::python
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
+  namespace python = strop::python;
+  python::import_numpy();
+  python::bind_error(module);
+  python::bind_options(module);
+  python::bind_tensor_info(module);
+  python::bind_context(module);
+  python::bind_engine(module);
+  module.def("load", python::load);
+  module.attr("__version__") = std::string(strop::version());
+}

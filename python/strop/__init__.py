@@ -1,0 +1,85 @@
+"""Strop runs ONNX, TFLite, TensorFlow and UFF models, tuned for the machine at hand.
+
+>>> engine = strop.load("model.onnx")
+>>> results = engine.run({"x": array})
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+
+from . import _native
+from ._native import Context, Engine, Error, TensorInfo, __version__
+
+__all__ = ["Context", "Engine", "Error", "TensorInfo", "__version__", "load"]
+
+_ANY_SIZE = -1
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    ranges: Mapping[str, tuple[Sequence[int], Sequence[int], Sequence[int]]] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    threads: int | None = None,
+    precision: str = "fp32",
+    device: str = "cpu",
+    seed: int | None = None,
+    tune: bool = True,
+    tune_budget: float | None = None,
+    workspace_limit: int | None = None,
+    cache: bool = True,
+    timing_cache: str | os.PathLike[str] | None = None,
+    verbose: bool = False,
+) -> Engine:
+    """Builds an engine from a model in any format, or opens an engine file.
+
+    Args:
+        path: The file. Its format is known from its content.
+        shapes: Replaces declared input shapes; a size that is None, -1 or a name stays open. A name
+            that is an inner tensor becomes an input, and what fed it is dropped.
+        ranges: For inputs that vary in size, (min, opt, max) shapes. The engine is tuned for opt.
+        outputs: The tensors to compute, inner ones too. By default, the model's own outputs.
+        signature: Which signature of a TFLite model to run. By default, the first.
+        threads: The most threads that a run uses. By default, every core the process may use.
+        precision: Only "fp32".
+        device: Only "cpu".
+        seed: Makes random operators repeat their sequence.
+        tune: Whether tactics are timed. If not, estimates choose, the same every time.
+        tune_budget: The seconds that timing may take in all.
+        workspace_limit: The most scratch memory that one layer may use, in bytes.
+        cache: Whether engines and timings are kept in the user's cache folder.
+        timing_cache: A file of timings to read and update instead of the cache folder's.
+        verbose: Tells the story of the build on standard error.
+
+    Raises:
+        Error: The message gives the cause and the remedy.
+    """
+    options = _native.Options()
+    options.shapes = {
+        name: [_ANY_SIZE if size is None or isinstance(size, str) else size for size in shape]
+        for name, shape in (shapes or {}).items()
+    }
+    options.ranges = {name: _native.ShapeRange(*bounds) for name, bounds in (ranges or {}).items()}
+    options.outputs = [outputs] if isinstance(outputs, str) else list(outputs or ())
+    options.signature = signature or ""
+    options.threads = threads or 0
+    options.precision = precision
+    options.device = device
+    options.seed = seed
+    options.tune = tune
+    options.cache = cache
+    options.timing_cache = timing_cache or ""
+    if tune_budget is not None:
+        options.tune_budget = tune_budget
+    if workspace_limit is not None:
+        options.workspace_limit = workspace_limit
+
+    engine, messages = _native.load(path, options, verbose)
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    return engine

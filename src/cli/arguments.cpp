@@ -1,0 +1,63 @@
+#include "cli/arguments.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <filesystem>
+#include <string_view>
+
+namespace strop::cli {
+namespace {
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+Shape parse_shape(std::string_view text) {
+  if (text == "scalar") {
+    return {};
+  }
+  Shape shape;
+  for (const std::string_view part : split(text, 'x')) {
+    std::int64_t& size = shape.emplace_back(kAnySize);
+    const char* const end = part.data() + part.size();
+    const std::from_chars_result read = std::from_chars(part.data(), end, size);
+    if (part != "?" && (read.ec != std::errc() || read.ptr != end || size < kAnySize)) {
+      throw UsageError(fmt::format("'{}' is not a shape such as 1x3x224x224, ?x128 or scalar", text));
+    }
+  }
+  return shape;
+}
+
+}  // namespace
+
+void add_shape(const std::string& text, Options& options) {
+  const std::size_t equals = text.rfind('=');
+  const std::vector<std::string_view> shapes = split(std::string_view(text).substr(equals + 1), ':');
+  if (equals == std::string::npos || (shapes.size() != 1 && shapes.size() != 3)) {
+    throw UsageError(fmt::format("--shape takes NAME=1x3x224x224 or NAME=MIN:OPT:MAX, not '{}'", text));
+  }
+  const std::string name = text.substr(0, equals);
+  if (shapes.size() == 1) {
+    options.shapes[name] = parse_shape(shapes[0]);
+  } else {
+    options.ranges[name] = {parse_shape(shapes[0]), parse_shape(shapes[1]), parse_shape(shapes[2])};
+  }
+}
+
+InputFile parse_input(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  std::error_code ignored;
+  if (equals == std::string::npos || std::filesystem::exists(text, ignored)) {
+    return {.path = text};
+  }
+  return {.name = text.substr(0, equals), .path = text.substr(equals + 1)};
+}
+
+}  // namespace strop::cli

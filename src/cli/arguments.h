@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "measure/benchmark.h"
+#include "strop/engine.h"
+
+namespace strop::cli {
+
+/// A command line that makes no sense, whatever the model.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// All that any command takes.
+struct Arguments {
+  std::string model;
+  Options options;
+  std::vector<std::string> shapes;
+  std::vector<std::string> inputs;
+  bool verbose = false;
+  /// What the command writes: `run`'s folder, `build`'s engine or `bench`'s JSON.
+  std::string destination;
+  BenchmarkSettings benchmark;
+};
+
+/// Adds "NAME=1x3x224x224", where "?" leaves a size open, or the range "NAME=MIN:OPT:MAX".
+void add_shape(const std::string& text, Options& options);
+
+struct InputFile {
+  std::string name;  ///< empty for a model's only input
+  std::string path;
+};
+
+/// Reads "NAME=FILE" or "FILE".
+InputFile parse_input(const std::string& text);
+
+}  // namespace strop::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+// What each command does, once its line is parsed. Reports go to standard output, all else to standard error.
+
+#include "cli/arguments.h"
+
+namespace strop::cli {
+
+void run(const Arguments& arguments);
+void build(const Arguments& arguments);
+void bench(const Arguments& arguments);
+void inspect(const Arguments& arguments);
+void list_cache();
+void clear_cache();
+
+}  // namespace strop::cli

@@ -1,0 +1,186 @@
+// The command line's grammar. CLI11 is slow to compile, so no other file includes it.
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "engine/version.h"
+
+namespace strop::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+/// Accepts finite numbers from `least` up.
+CLI::Validator at_least(int least) {
+  const auto check = [least](const std::string& text) {
+    const double number = std::strtod(text.c_str(), nullptr);
+    return std::isfinite(number) && number >= least ? "" : fmt::format("{} is not at least {}", text, least);
+  };
+  return {check, ""};
+}
+
+void add_model_options(CLI::App& command, Arguments& arguments) {
+  Options& options = arguments.options;
+  command.add_option("MODEL", arguments.model, "An ONNX, TFLite, GraphDef, UFF or engine file")
+      ->type_name("")
+      ->required();
+  command
+      .add_option("--shape", arguments.shapes,
+                  "Set an input's shape (? is open), or its range as MIN:OPT:MAX")
+      ->type_name("NAME=SHAPE")
+      ->allow_extra_args(false);
+  command.add_option("--output", options.outputs, "Compute this tensor instead of the model's outputs")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command.add_option("--signature", options.signature, "Use this signature of a TFLite model")
+      ->type_name("NAME");
+  command.add_option("--threads", options.threads, "Use at most this many threads (default: every core)")
+      ->type_name("N")
+      ->check(at_least(0));
+  command.add_option("--device", options.device, "Run on this device")->type_name("cpu");
+  command.add_option("--precision", options.precision, "Compute in this precision")->type_name("fp32");
+  command.add_option("--seed", options.seed, "Make random operators repeat their sequence")->type_name("N");
+  command.add_flag("-v,--verbose", arguments.verbose, "Tell the story of the build");
+}
+
+void add_tuning_options(CLI::App& command, Options& options) {
+  command.add_option("--tune", options.tune, "Time the tactics (default), or choose by estimate alone")
+      ->type_name("on|off");
+  command.add_option("--tune-budget", options.tune_budget, "Spend at most this long on timing")
+      ->type_name("SECONDS")
+      ->check(at_least(0));
+  command
+      .add_option("--workspace", options.workspace_limit, "Limit each layer's scratch memory, as in 16MiB")
+      ->type_name("SIZE")
+      ->transform(CLI::AsSizeValue(true).description(""));
+  const auto set_timing_cache = [&options](const std::string& path) { options.timing_cache = path; };
+  command
+      .add_option_function<std::string>("--timing-cache", set_timing_cache,
+                                        "Read and update this file of timings")
+      ->type_name("FILE");
+  const auto disable_cache = [&options] { options.cache = false; };
+  command.add_flag_callback("--no-cache", disable_cache, "Neither read nor write the cache folder");
+}
+
+void add_input_option(CLI::App& command, Arguments& arguments) {
+  command.add_option("--input", arguments.inputs, "Read an input from a .npy file")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+}
+
+struct ModelCommand {
+  const char* name;
+  const char* description;
+  const char* examples;
+  void (*action)(const Arguments&);
+};
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, const ModelCommand& about) {
+  CLI::App& command = *app.add_subcommand(about.name, about.description);
+  command.footer(fmt::format("Examples:\n{}", about.examples));
+  command.callback([&arguments, action = about.action] { action(arguments); });
+  add_model_options(command, arguments);
+  add_tuning_options(command, arguments.options);
+  return command;
+}
+
+void add_run(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, arguments,
+                                  {"run", "Run a model once and show its outputs",
+                                   "  strop run model.onnx --input image=cat.npy --save results\n"
+                                   "  strop run frozen.pb --input x=x.npy --output conv3/Relu",
+                                   run});
+  add_input_option(command, arguments);
+  command.add_option("--save", arguments.destination, "Write DIR/output_0.npy and so on")->type_name("DIR");
+}
+
+void add_build(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, arguments,
+                                  {"build", "Tune a model for this machine and save the engine",
+                                   "  strop build model.onnx -o model.engine\n"
+                                   "  strop build bert.onnx --shape ids=1x1:1x128:8x512 -o bert.engine",
+                                   build});
+  command.add_option("-o", arguments.destination, "Write the engine here")->type_name("FILE")->required();
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, arguments,
+                                  {"bench", "Time a model",
+                                   "  strop bench model.tflite --threads 1\n"
+                                   "  strop bench model.onnx --shape image=8x3x224x224 --json times.json",
+                                   bench});
+  BenchmarkSettings& settings = arguments.benchmark;
+  add_input_option(command, arguments);
+  command.add_option("--json", arguments.destination, "Write the figures as JSON; - is standard output")
+      ->type_name("FILE");
+  command.add_option("--duration", settings.seconds, "Time runs for this long (default: 1)")
+      ->type_name("SECONDS")
+      ->check(at_least(0));
+  command.add_option("--runs", settings.runs, "Time exactly this many runs instead")
+      ->type_name("N")
+      ->check(at_least(1));
+  command.add_option("--warm-up", settings.warm_up_seconds, "Run untimed for this long first (default: 0.2)")
+      ->type_name("SECONDS")
+      ->check(at_least(0));
+}
+
+void add_inspect(CLI::App& app, Arguments& arguments) {
+  add_command(app, arguments,
+              {"inspect", "Show a model's inputs, outputs and layers",
+               "  strop inspect model.uff\n"
+               "  strop inspect bert.onnx --shape ids=1x128 --tune off",
+               inspect});
+}
+
+void add_cache(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("cache", "Show or empty the cache of engines and timings");
+  command.footer("Examples:\n  strop cache list\n  STROP_CACHE_DIR=/srv/cache strop cache clear");
+  command.require_subcommand(1);
+  command.add_subcommand("list", "Show the entries, the most recently used first")->callback(list_cache);
+  command.add_subcommand("clear", "Remove Strop's entries, and nothing else")->callback(clear_cache);
+}
+
+int parse_and_run(int count, char** words) {
+  Arguments arguments;
+  CLI::App app("Strop runs neural networks, tuned for this machine.", "strop");
+  app.set_version_flag("--version", fmt::format("strop {}", version()));
+  app.get_formatter()->column_width(28);
+  app.require_subcommand(0, 1);
+  add_run(app, arguments);
+  add_build(app, arguments);
+  add_bench(app, arguments);
+  add_inspect(app, arguments);
+  add_cache(app);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kWrongUsage;
+  }
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return kWrongUsage;
+  }
+  if (std::fflush(stdout) != 0) {
+    throw Error("cannot write to standard output");
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace strop::cli
+
+int main(int count, char** words) {
+  try {
+    return strop::cli::parse_and_run(count, words);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "strop: %s\n", error.what());
+    const bool wrong_usage = dynamic_cast<const strop::cli::UsageError*>(&error) != nullptr;
+    return wrong_usage ? strop::cli::kWrongUsage : strop::cli::kFailure;
+  }
+}

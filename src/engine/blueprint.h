@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/ports.h"
+#include "engine/source.h"
+#include "graph/graph.h"
+#include "plan/weight_store.h"
+
+namespace strop {
+
+/// Where a model came from.
+struct Origin {
+  std::string name;
+  std::string format;
+};
+
+/// What tactics were chosen and weights packed for.
+struct Target {
+  std::string device;
+  int threads = 1;
+  std::string version;
+  std::string build;
+};
+
+/// An engine as plain data: what a build makes, and what an engine file holds.
+struct Blueprint {
+  Origin origin;
+  Target target;
+  Ports ports;
+  /// Optimised, and good for any device. Null where lowering must wait for the inputs.
+  std::shared_ptr<const Graph> graph;
+  WeightStore store;
+  /// Present where inputs may come that the graph cannot take.
+  std::optional<Source> source;
+  /// Fails if the source, or original weights that the store stands in for, are damaged. A file's are
+  /// neither read nor checked until they are needed.
+  std::function<void()> check_unread = [] {};
+};
+
+}  // namespace strop

@@ -1,0 +1,130 @@
+#include "engine/container.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <fstream>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/memory.h"
+
+namespace strop {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "engine files are little-endian, and are mapped");
+
+using Magic = std::array<char, 8>;
+
+/// The high bit and the line ends show a transfer that treated the file as text.
+constexpr Magic kEngineMagic = {'\x89', 'S', 'T', 'R', 'O', 'P', '\r', '\n'};
+constexpr std::uint64_t kFormat = 1;
+
+struct FileHeader {
+  Magic magic = kEngineMagic;
+  std::uint64_t format = kFormat;
+  std::uint64_t file_size = 0;
+  std::uint64_t blob_count = 0;
+  std::uint64_t table_checksum = 0;
+};
+
+void write_bytes(std::ostream& out, std::span<const std::byte> bytes) {
+  out.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+}
+
+template <class... Args>
+void require_sound(bool condition, fmt::format_string<Args...> cause, Args&&... args) {
+  if (!condition) {
+    fail("the engine file is damaged: {}; build it again from its model",
+         fmt::format(cause, std::forward<Args>(args)...));
+  }
+}
+
+}  // namespace
+
+bool is_engine_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  Magic start = {};
+  if (std::filesystem::is_regular_file(path, ignored)) {
+    std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  }
+  return start == kEngineMagic;
+}
+
+void require_replaceable_by_engine(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const bool has_content =
+      std::filesystem::is_regular_file(path, ignored) && !std::filesystem::is_empty(path, ignored);
+  require(
+      !has_content || is_engine_file(path),
+      "{} exists and is not one of Strop's engines, so it is left alone; remove it or choose another name",
+      path.string());
+}
+
+void write_container(const std::filesystem::path& path, std::span<const std::span<const std::byte>> blobs,
+                     std::size_t most_bytes) {
+  const std::uint64_t table_end = sizeof(FileHeader) + blobs.size() * sizeof(Container::Entry);
+  std::vector<Container::Entry> table;
+  std::uint64_t end = table_end;
+  for (const std::span<const std::byte> blob : blobs) {
+    table.push_back({static_cast<std::uint64_t>(round_up(end, kCacheLine)), blob.size(), checksum(blob)});
+    end = table.back().offset + blob.size();
+  }
+  require(end <= most_bytes, "the engine has {} bytes, and there is room for {}", end, most_bytes);
+
+  const std::span<const std::byte> table_bytes = std::as_bytes(std::span(table));
+  const FileHeader header = {
+      .file_size = end, .blob_count = table.size(), .table_checksum = checksum(table_bytes)};
+  write_file(path, [&](std::ostream& out) {
+    write_bytes(out, std::as_bytes(std::span(&header, 1)));
+    write_bytes(out, table_bytes);
+    constexpr std::array<std::byte, kCacheLine> kPadding = {};
+    std::uint64_t written = table_end;
+    for (std::size_t index = 0; index < blobs.size(); ++index) {
+      write_bytes(out, std::span(kPadding).first(table[index].offset - written));
+      write_bytes(out, blobs[index]);
+      written = table[index].offset + table[index].size;
+    }
+  });
+}
+
+Container::Container(const std::filesystem::path& path) : file_(map_file(path)) {
+  const std::size_t size = file_.span.size();
+  FileHeader header;
+  require_sound(size >= sizeof(header), "it is cut short within its header");
+  std::memcpy(&header, file_.span.data(), sizeof(header));
+  require_sound(header.magic == kEngineMagic, "it does not begin as an engine does");
+  require(
+      header.format == kFormat,
+      "the engine file has format {}, and this release of Strop reads format {}; upgrade Strop, or build the "
+      "engine again from its model",
+      header.format, kFormat);
+  require_sound(header.file_size <= size, "it is cut short, with {} of its {} bytes", size, header.file_size);
+  require_sound(header.file_size == size, "it has {} bytes, not {}", size, header.file_size);
+
+  const std::span<const std::byte> rest = file_.span.subspan(sizeof(header));
+  require_sound(header.blob_count <= rest.size() / sizeof(Entry), "its table runs past its end");
+  const std::span<const std::byte> table = rest.first(header.blob_count * sizeof(Entry));
+  require_sound(checksum(table) == header.table_checksum, "its table fails its checksum");
+  table_.resize(header.blob_count);
+  std::ranges::copy(table, std::as_writable_bytes(std::span(table_)).begin());
+  for (const Entry& entry : table_) {
+    require_sound(entry.offset % kCacheLine == 0 && entry.offset <= size && entry.size <= size - entry.offset,
+                  "a blob is out of place");
+  }
+}
+
+Bytes Container::blob(std::uint64_t index) const {
+  require_sound(index < table_.size(), "it has no blob {}", index);
+  return {file_.span.subspan(table_[index].offset, table_[index].size), file_.owner};
+}
+
+void Container::check(std::uint64_t index) const {
+  const std::uint64_t found = checksum(blob(index).span);
+  const Entry& entry = table_[index];
+  require_sound(found == entry.checksum, "the {} bytes from offset {} fail their checksum", entry.size,
+                entry.offset);
+}
+
+}  // namespace strop

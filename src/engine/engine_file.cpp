@@ -1,0 +1,176 @@
+#include "engine/engine_file.h"
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "engine/spare_weights.h"
+#include "graph/codec.h"
+#include "graph/serialize.h"
+
+namespace strop {
+namespace {
+
+using BlobIndex = std::uint64_t;
+
+struct StoredSource {
+  BlobIndex content = 0;
+  Excerpt excerpt;
+};
+
+/// The first blob. Its fields, and theirs in turn, are the file's format.
+struct Manifest {
+  Origin origin;
+  Target target;
+  Ports ports;
+  std::optional<BlobIndex> graph;
+  std::map<std::int64_t, std::string> tactics;
+  std::map<std::string, BlobIndex> packed;
+  std::optional<StoredSource> source;
+  /// The blobs that a load for the same target does not read.
+  std::vector<BlobIndex> spare;
+};
+
+/// Numbers blobs, each once however often it comes. The first place is kept for the manifest.
+class BlobList {
+ public:
+  BlobIndex add(std::span<const std::byte> bytes) {
+    const auto [found, is_new] = indices_.try_emplace({bytes.data(), bytes.size()}, blobs_.size());
+    if (is_new) {
+      blobs_.push_back(bytes);
+    }
+    return found->second;
+  }
+
+  std::vector<std::span<const std::byte>> after(std::span<const std::byte> manifest) const {
+    std::vector<std::span<const std::byte>> all = blobs_;
+    all.front() = manifest;
+    return all;
+  }
+
+ private:
+  std::vector<std::span<const std::byte>> blobs_ = {{}};
+  std::map<std::pair<const std::byte*, std::size_t>, BlobIndex> indices_;
+};
+
+Manifest read_manifest(const Container& file) {
+  file.check(0);
+  return with_context("the engine file's manifest cannot be read", [&] {
+    PlainDecoder reader(file.blob(0).span);
+    auto manifest = reader.next<Manifest>();
+    reader.require_end();
+    require(manifest.graph || manifest.source, "it has neither a graph nor a model");
+    for (const auto* ports : {&manifest.ports.inputs, &manifest.ports.outputs}) {
+      for (const TensorInfo& port : *ports) {
+        require(port.size_names.size() == port.shape.value_or(Shape()).size(), "a port has two ranks");
+      }
+    }
+    return manifest;
+  });
+}
+
+/// Checks the blobs at its first call.
+std::function<void()> check_when_needed(const std::shared_ptr<const Container>& file,
+                                        std::vector<BlobIndex> blobs) {
+  struct Unchecked {
+    std::vector<BlobIndex> blobs;
+    std::mutex mutex;
+  };
+  const auto unchecked = std::make_shared<Unchecked>();
+  unchecked->blobs = std::move(blobs);
+  return [file, unchecked] {
+    const std::lock_guard lock(unchecked->mutex);
+    for (; !unchecked->blobs.empty(); unchecked->blobs.pop_back()) {
+      file->check(unchecked->blobs.back());
+    }
+  };
+}
+
+}  // namespace
+
+void write_engine_file(const std::filesystem::path& path, const Blueprint& blueprint,
+                       std::size_t most_bytes) {
+  // Damage must not get a fresh checksum.
+  blueprint.check_unread();
+
+  Manifest manifest = {blueprint.origin, blueprint.target, blueprint.ports};
+  BlobList blobs;
+  manifest.tactics = blueprint.store.tactics;
+  for (const auto& [key, packed] : blueprint.store.packed) {
+    manifest.packed[key] = blobs.add(packed.span);
+  }
+
+  std::string graph_bytes;
+  if (blueprint.graph) {
+    const std::set<const std::byte*> spare = spare_weights(*blueprint.graph, blueprint.store);
+    graph_bytes = serialize(*blueprint.graph, [&](const Tensor& tensor) {
+      const BlobIndex index = blobs.add({tensor.data(), tensor.byte_size()});
+      if (spare.contains(tensor.data())) {
+        manifest.spare.push_back(index);
+      }
+      return index;
+    });
+    manifest.graph = blobs.add(std::as_bytes(std::span(graph_bytes)));
+  }
+
+  if (const std::optional<Source>& source = blueprint.source) {
+    if (!source->model || source->model->external_data().empty()) {
+      manifest.source = {blobs.add(source->content.span), source->excerpt};
+      manifest.spare.push_back(manifest.source->content);
+    }
+    require(manifest.graph || manifest.source,
+            "a model with external data can be saved only once its shapes are known; give them with --shape");
+  }
+
+  PlainEncoder writer;
+  writer.write_all(manifest);
+  const std::string manifest_bytes = writer.take_bytes();
+  write_container(path, blobs.after(std::as_bytes(std::span(manifest_bytes))), most_bytes);
+}
+
+Blueprint read_engine_file(const std::filesystem::path& path, const Target& here) {
+  const auto file = std::make_shared<const Container>(path);
+  Manifest manifest = read_manifest(*file);
+  Blueprint blueprint = {manifest.origin, manifest.target, manifest.ports};
+
+  if (manifest.target.device != here.device || manifest.target.build != here.build) {
+    manifest.tactics.clear();
+    manifest.packed.clear();
+    manifest.spare = manifest.source ? std::vector{manifest.source->content} : std::vector<BlobIndex>();
+  }
+  blueprint.check_unread = check_when_needed(file, manifest.spare);
+  std::set<BlobIndex> settled(manifest.spare.begin(), manifest.spare.end());
+  const auto fetch = [&](BlobIndex index) {
+    if (settled.insert(index).second) {
+      file->check(index);
+    }
+    return file->blob(index);
+  };
+
+  blueprint.store.tactics = std::move(manifest.tactics);
+  for (const auto& [key, index] : manifest.packed) {
+    blueprint.store.packed[key] = fetch(index);
+  }
+  if (manifest.graph) {
+    const auto fetch_tensor = [&](BlobIndex index, DType dtype, const Shape& shape) {
+      const Bytes elements = fetch(index);
+      return tensor_from_bytes(dtype, shape, elements.span, elements.owner);
+    };
+    blueprint.graph = std::make_shared<const Graph>(deserialize(fetch(*manifest.graph).span, fetch_tensor));
+    require(blueprint.graph->inputs().size() == blueprint.ports.inputs.size(),
+            "the stored graph has other inputs");
+  }
+  if (manifest.source) {
+    blueprint.source = {.content = fetch(manifest.source->content), .excerpt = manifest.source->excerpt};
+  }
+  return blueprint;
+}
+
+Origin read_origin(const std::filesystem::path& path) {
+  return read_manifest(Container(path)).origin;
+}
+
+}  // namespace strop

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/blueprint.h"
+#include "engine/lowering.h"
+#include "plan/tuner.h"
+
+namespace strop {
+
+/// All that the callers of one engine share: the ports, the graphs and their plans.
+class Network {
+ public:
+  /// Runs use the blueprint's target, which must be this machine.
+  Network(Blueprint blueprint, std::shared_ptr<Tuner> tuner, Log log);
+
+  const Origin& origin() const { return blueprint_.origin; }
+  const Target& target() const { return blueprint_.target; }
+  const Ports& ports() const { return blueprint_.ports; }
+
+  /// Plans, and may time tactics, for the sizes that are fixed, a range's opt, or else a batch of one image.
+  /// Whatever is left is planned by the first run that needs it.
+  void prepare() const;
+
+  /// Finds or makes what runs inputs that have passed the ports' check.
+  Selection select(std::span<const Tensor> inputs) const;
+
+  /// The engine as it now stands.
+  Blueprint blueprint() const;
+
+  /// Those of the latest plans; none where lowering waits for the inputs.
+  std::vector<Layer> layers() const;
+
+ private:
+  Blueprint blueprint_;  ///< less its store, which has gone to the lowering
+  std::shared_ptr<PlanningContext> context_;
+  std::shared_ptr<const Lowering> general_;
+  std::unique_ptr<LateLowerer> late_;
+};
+
+}  // namespace strop

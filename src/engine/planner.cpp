@@ -1,0 +1,30 @@
+#include "engine/planner.h"
+
+#include <utility>
+
+namespace strop {
+
+Planner::Planner(std::shared_ptr<PlanningContext> context, WeightStore store)
+    : context_(std::move(context)),
+      store_(std::make_shared<WeightStore>(std::move(store))),
+      backend_(cpu::make_backend(context_->cpu, store_)),
+      inherited_count_(store_->packed.size()) {}
+
+std::unique_ptr<Plan> Planner::plan(const Graph& graph, bool tune) {
+  std::unique_ptr<Plan> plan = backend_->plan(graph, tune);
+  // Packing reads the original weights. Nothing has run on them yet.
+  if (store_->packed.size() != inherited_count_) {
+    context_->check_unread();
+  }
+  return plan;
+}
+
+WeightStore Planner::snapshot() const {
+  const std::lock_guard lock(mutex());
+  WeightStore copy;
+  copy.tactics = store_->tactics;
+  copy.packed = store_->packed;
+  return copy;
+}
+
+}  // namespace strop

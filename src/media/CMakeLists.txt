@@ -1,0 +1,1 @@
+strop_component(media USES strop_base)

@@ -1,0 +1,17 @@
+#pragma once
+
+// NumPy's .npy files.
+
+#include <filesystem>
+
+#include "strop/tensor.h"
+
+namespace strop {
+
+/// Reads an array of numbers or booleans in either byte order, row-major or column-major.
+Tensor read_npy(const std::filesystem::path& path);
+
+/// Writes bfloat16, which the format lacks, as float32.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+}  // namespace strop

@@ -1,0 +1,130 @@
+#include "report/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <limits>
+
+#include "base/convert.h"
+#include "base/units.h"
+#include "engine/network.h"
+#include "report/table.h"
+
+namespace strop {
+namespace {
+
+std::string format_ports(std::string_view heading, std::span<const TensorInfo> ports) {
+  std::string text = fmt::format("{}:\n", heading);
+  for (const TensorInfo& port : ports) {
+    text += fmt::format("  {}\n", to_string(port));
+  }
+  return text;
+}
+
+std::string format_shapes(const std::vector<Type>& types) {
+  std::string text;
+  for (const Type& type : types) {
+    text += text.empty() ? "" : ", ";
+    text += is_constant(type.shape) ? to_string(to_shape(type.shape)) : to_string(type.shape);
+  }
+  return text;
+}
+
+std::string format_values(const Tensor& tensor) {
+  constexpr std::size_t kShown = 8;
+  const std::vector<double> values = to_vector<double>(tensor);
+  std::string text;
+  for (std::size_t at = 0; at < std::min(values.size(), kShown); ++at) {
+    text += is_float(tensor.dtype()) ? fmt::format(" {:.6g}", values[at]) : fmt::format(" {}", values[at]);
+  }
+  if (values.size() <= kShown) {
+    return text;
+  }
+  double low = std::numeric_limits<double>::quiet_NaN();
+  double high = low;
+  double sum = 0;
+  for (const double value : values) {
+    low = std::fmin(low, value);
+    high = std::fmax(high, value);
+    sum += value;
+  }
+  return fmt::format("{} ... (min {:.6g}, max {:.6g}, mean {:.6g})", text, low, high,
+                     sum / static_cast<double>(values.size()));
+}
+
+}  // namespace
+
+std::string format_summary(const Engine& engine) {
+  const Network& network = engine.network();
+  return fmt::format("{} ({}) on {}, {} thread{}\n", network.origin().name, network.origin().format,
+                     network.target().device, network.target().threads,
+                     network.target().threads == 1 ? "" : "s") +
+         format_ports("Inputs", engine.inputs()) + format_ports("Outputs", engine.outputs());
+}
+
+std::string format_layers(std::span<const Layer> layers) {
+  if (layers.empty()) {
+    return "Layers: none, or none known until the inputs arrive\n";
+  }
+  std::vector<Row> rows;
+  double flops = 0;
+  std::size_t weight_bytes = 0;
+  for (const Layer& layer : layers) {
+    rows.push_back({std::to_string(rows.size()), layer.type, layer.tactic, format_shapes(layer.outputs),
+                    layer.flops > 0 ? fmt::format("{:.2f}", layer.flops / 1e6) : "",
+                    layer.weight_bytes > 0 ? format_bytes(layer.weight_bytes) : "", layer.name});
+    flops += layer.flops;
+    weight_bytes += layer.weight_bytes;
+  }
+  const std::vector<Column> columns = {{"#", true},     {"Type"},          {"Tactic"}, {"Output"},
+                                       {"MFLOP", true}, {"Weights", true}, {"From"}};
+  return fmt::format("Layers:\n{}Total: {} layers, {:.2f} MFLOP, {} of weights\n",
+                     format_table(columns, rows), layers.size(), flops / 1e6, format_bytes(weight_bytes));
+}
+
+std::string format_results(std::span<const TensorInfo> outputs, std::span<const Tensor> results) {
+  std::string text;
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const Tensor& result = results[index];
+    text += fmt::format("{}: {} {}\n {}\n", outputs[index].name, name_of(result.dtype()),
+                        to_string(result.shape()), format_values(result));
+  }
+  return text;
+}
+
+std::string format_benchmark(const Benchmark& benchmark) {
+  const Statistics& latency = benchmark.latency;
+  std::string text;
+  const auto add = [&](std::string_view label, std::string_view value) {
+    text += fmt::format("{:<13}{}\n", label, value);
+  };
+  add("Load:", format_seconds(benchmark.load));
+  add("First run:", format_seconds(benchmark.first_run));
+  add("Runs:", fmt::format("{}, after {} to warm up", latency.count, benchmark.warm_up_runs));
+  add("Latency:", fmt::format("median {}, mean {} +/- {}", format_seconds(latency.median),
+                              format_seconds(latency.mean), format_seconds(latency.deviation)));
+  add("", fmt::format("min {}, 90% {}, 99% {}, max {}", format_seconds(latency.min),
+                      format_seconds(latency.p90), format_seconds(latency.p99), format_seconds(latency.max)));
+  add("Throughput:", fmt::format("{:.1f} runs/s", benchmark.runs_per_second));
+  add("CPU time:", fmt::format("{} a run", format_seconds(benchmark.cpu_time_per_run)));
+  add("Peak memory:", format_bytes(benchmark.peak_memory_bytes));
+  return text;
+}
+
+std::string format_cache(const Cache& cache) {
+  std::vector<Row> rows;
+  std::size_t bytes = 0;
+  for (const Cache::Entry& entry : cache.entries()) {
+    const auto age = std::filesystem::file_time_type::clock::now() - entry.last_used;
+    const double hours = std::chrono::duration<double>(age).count() / 3600;
+    rows.push_back({format_bytes(entry.bytes), fmt::format("{:.1f} h ago", hours), Cache::describe(entry)});
+    bytes += entry.bytes;
+  }
+  const std::string total = fmt::format("{}: {} entries, {} of at most {}\n", cache.folder().string(),
+                                        rows.size(), format_bytes(bytes), format_bytes(cache.limit()));
+  return rows.empty() ? total : total + format_table({{"Size", true}, {"Last used", true}, {"Holds"}}, rows);
+}
+
+}  // namespace strop

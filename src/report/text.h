@@ -1,0 +1,28 @@
+#pragma once
+
+// Reports for a terminal. Each is whole lines.
+
+#include <span>
+#include <string>
+
+#include "engine/cache.h"
+#include "measure/benchmark.h"
+#include "plan/backend.h"
+#include "strop/engine.h"
+
+namespace strop {
+
+/// Where the engine came from, what it runs on, and its inputs and outputs.
+std::string format_summary(const Engine& engine);
+
+/// A row for each layer, and their totals.
+std::string format_layers(std::span<const Layer> layers);
+
+/// The type, shape and range of each result, and its first values.
+std::string format_results(std::span<const TensorInfo> outputs, std::span<const Tensor> results);
+
+std::string format_benchmark(const Benchmark& benchmark);
+
+std::string format_cache(const Cache& cache);
+
+}  // namespace strop
