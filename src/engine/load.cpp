@@ -102,9 +102,9 @@ class Loader {
   }
 
   NetworkPointer load_model() {
-    Source source = {.content = read_file(path_),
+    Source source = {.content = read_model_file(path_),
                      .excerpt = {options_.shapes, options_.ranges, options_.outputs, options_.signature}};
-    source.model = open_model(source.content, path_);
+    source.model = with_context(path_.string(), [&] { return open_model(source.content, path_); });
 
     // A timing cache that is named must get this model's timings, which a cached engine would not give it.
     const Cache* const engines = options_.timing_cache.empty() ? cache() : nullptr;

@@ -61,9 +61,12 @@ class Model {
   virtual std::vector<Bytes> external_data() const { return {}; }
 };
 
+/// As `read_file`, but says what to do with a folder, such as a SavedModel.
+Bytes read_model_file(const std::filesystem::path& path);
+
 /// Parses a model, whose format is known from its content. Anything else gets an Error that says what it
 /// is. `path` is where the content came from, for external data; it may be empty.
-std::unique_ptr<Model> open_model(Bytes content, const std::filesystem::path& path);
+std::unique_ptr<Model> open_model(const Bytes& content, const std::filesystem::path& path);
 
 std::unique_ptr<Model> open_model(const std::filesystem::path& path);
 

@@ -141,12 +141,13 @@ Value* depth_to_space(Builder& b, Value* x, std::int64_t block, Channels channel
   return from_channels_last(b, y, channels);
 }
 
-Value* space_to_depth(Builder& b, Value* x, std::int64_t block, Channels channels) {
+Value* space_to_depth(Builder& b, Value* x, std::int64_t block, Channels channels, DepthOrder order) {
   Value* image = image_of_blocks(b, x, block, channels);
   const Dims& in = image->shape;
   const Dim height = floor_div(in[1], Dim(block));
   const Dim width = floor_div(in[2], Dim(block));
-  Value* y = shuffle(b, image, {in[0], height, block, width, block, in[3]}, {0, 1, 3, 2, 4, 5},
+  const Axes permutation = order == DepthOrder::block_major ? Axes{0, 1, 3, 2, 4, 5} : Axes{0, 1, 3, 5, 2, 4};
+  Value* y = shuffle(b, image, {in[0], height, block, width, block, in[3]}, permutation,
                      {in[0], height, width, in[3] * block * block});
   return from_channels_last(b, y, channels);
 }

@@ -1,0 +1,1 @@
+strop_component(import_onnx USES strop_import_common protozero)

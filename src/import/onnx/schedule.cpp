@@ -1,0 +1,104 @@
+#include "import/onnx/schedule.h"
+
+#include <unordered_map>
+
+#include "base/error.h"
+#include "import/common/unsupported.h"
+#include "import/onnx/operators.h"
+
+namespace strop::onnx {
+
+Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& given) {
+  std::unordered_map<std::string_view, const NodeProto*> producers;
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view output : node.outputs) {
+      const bool is_first = output.empty() || producers.emplace(output, &node).second;
+      require(is_first, "more than one node makes the tensor '{}'", output);
+    }
+  }
+  for (const std::string_view name : given) {
+    producers.erase(name);
+  }
+
+  // Depth first, with a stack of our own, since a chain of nodes may be longer than the call stack allows.
+  struct Visit {
+    const NodeProto* node;
+    std::size_t next_operand;
+  };
+  Schedule result;
+  std::vector<Visit> path;
+  std::unordered_map<const NodeProto*, bool> finished;
+  const auto need = [&](std::string_view name) {
+    const auto producer = producers.find(name);
+    if (!name.empty()) {
+      result.used.insert(name);
+    }
+    if (producer == producers.end()) {
+      return;
+    }
+    if (const auto [state, is_new] = finished.emplace(producer->second, false); is_new) {
+      path.push_back({producer->second, 0});
+    } else {
+      require(state->second, "the graph has a cycle through the tensor '{}'", name);
+    }
+  };
+  for (const std::string_view name : wanted) {
+    need(name);
+    while (!path.empty()) {
+      const NodeProto& node = *path.back().node;
+      const std::size_t index = path.back().next_operand++;
+      if (index < node.inputs.size()) {
+        need(node.inputs[index]);
+      } else if (index - node.inputs.size() < node.captures.size()) {
+        need(node.captures[index - node.inputs.size()]);
+      } else {
+        finished[&node] = true;
+        result.nodes.push_back(&node);
+        path.pop_back();
+      }
+    }
+  }
+  return result;
+}
+
+void require_supported(const ModelProto& model, const Schedule& schedule) {
+  struct Body {
+    std::vector<const NodeProto*> nodes;
+    const Opsets* opsets;
+  };
+  std::vector<Body> pending = {{schedule.nodes, &model.opsets}};
+  std::unordered_set<const GraphProto*> seen;
+  const auto enter = [&](const GraphProto& graph, const Opsets* opsets) {
+    if (seen.insert(&graph).second) {
+      pending.push_back({onnx::schedule(graph, names_of(graph.outputs)).nodes, opsets});
+    }
+  };
+
+  UnsupportedNodes unsupported;
+  while (!pending.empty()) {
+    const Body body = std::move(pending.back());
+    pending.pop_back();
+    for (const NodeProto* node : body.nodes) {
+      if (const FunctionProto* function = find_function(model, *node)) {
+        enter(function->body, &function->opsets);
+      } else if (find_operator(node->domain, node->op_type) == nullptr) {
+        const auto opset = body.opsets->find(node->domain);
+        unsupported.add(node->name, qualified_name(node->domain, node->op_type),
+                        opset == body.opsets->end() ? "" : fmt::format("opset {}", opset->second));
+      }
+      for (const AttributeProto& attribute : node->attributes) {
+        if (attribute.graph) {
+          enter(*attribute.graph, body.opsets);
+        }
+      }
+    }
+  }
+  unsupported.fail_if_any();
+}
+
+const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
+  const auto found = model.functions.find({node.domain, node.op_type, node.overload});
+  return found == model.functions.end() ? nullptr : &found->second;
+}
+
+}  // namespace strop::onnx

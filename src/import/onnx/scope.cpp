@@ -1,0 +1,142 @@
+#include "import/onnx/scope.h"
+
+#include "import/onnx/operators.h"
+
+namespace strop::onnx {
+namespace {
+
+// Functions that call each other can make a small file stand for a graph of any size.
+constexpr int kDeepestScope = 100;
+constexpr std::int64_t kMostNodes = 2'000'000;
+
+}  // namespace
+
+Scope::Scope(Shared& shared) : shared_(shared), opsets_(&shared.model.opsets) {}
+
+void Scope::define(std::string_view name, Operand operand) {
+  if (!name.empty()) {
+    operands_.try_emplace(name, std::move(operand));
+  }
+}
+
+const Operand& Scope::find(std::string_view name) const {
+  for (const Scope* scope = this; scope != nullptr; scope = scope->parent_) {
+    if (const auto found = scope->operands_.find(name); found != scope->operands_.end()) {
+      return found->second;
+    }
+  }
+  fail("nothing makes the tensor '{}'", name);
+}
+
+void Scope::lower(Builder& b, const GraphProto& graph, const Schedule& schedule) {
+  for (const TensorProto& initializer : graph.initializers) {
+    if (schedule.used.contains(initializer.name) && !operands_.contains(initializer.name)) {
+      define(initializer.name, constant(b, initializer));
+    }
+  }
+  for (const NodeProto* node : schedule.nodes) {
+    require(++shared_.nodes_lowered <= kMostNodes, "the model expands to more than {} nodes", kMostNodes);
+    const std::string context = fmt::format("node '{}' ({})", node->name, node->op_type);
+    Operands outputs = with_context(context, [&] { return lower_node(b, *node); });
+    for (std::size_t i = 0; i < node->outputs.size(); ++i) {
+      if (i < outputs.size()) {
+        define(node->outputs[i], std::move(outputs[i]));
+      } else {
+        require(!schedule.used.contains(node->outputs[i]), "{}: output {} is not supported", context, i);
+      }
+    }
+  }
+}
+
+Operands Scope::lower_subgraph(Builder& b, const GraphProto& graph, const Operands& inputs) const {
+  Scope scope = nested();
+  scope.parent_ = this;
+  scope.arguments_ = arguments_;
+  return scope.lower_body(b, graph, inputs);
+}
+
+Operand Scope::constant(Builder& b, const TensorProto& tensor) const {
+  Value* value = b.constant(shared_.tensors.decode(tensor));
+  return {value, element_type(tensor.data_type)};
+}
+
+std::string Scope::source_name(const NodeProto& node) const {
+  return prefix_ + std::string(node.name);
+}
+
+Scope Scope::nested() const {
+  require(depth_ < kDeepestScope, "functions and subgraphs are nested more than {} deep", kDeepestScope);
+  Scope scope(shared_);
+  scope.depth_ = depth_ + 1;
+  scope.opsets_ = opsets_;
+  scope.prefix_ = prefix_;
+  return scope;
+}
+
+Operands Scope::lower_body(Builder& b, const GraphProto& graph, const Operands& inputs) {
+  require(inputs.size() <= graph.inputs.size(), "its body takes {} inputs, not {}", graph.inputs.size(),
+          inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    define(graph.inputs[i].name, inputs[i]);
+  }
+  lower(b, graph, schedule(graph, names_of(graph.outputs)));
+  Operands outputs;
+  for (const ValueInfoProto& output : graph.outputs) {
+    outputs.push_back(find(output.name));
+  }
+  return outputs;
+}
+
+Operands Scope::lower_node(Builder& b, const NodeProto& node) const {
+  Operands inputs;
+  for (const std::string_view name : node.inputs) {
+    inputs.push_back(name.empty() ? Operand() : find(name));
+  }
+  if (const FunctionProto* function = find_function(shared_.model, node)) {
+    return expand(b, node, *function, std::move(inputs));
+  }
+  b.set_sources({source_name(node)});
+  Call call(node, opset_of(node), std::move(inputs), attributes_of(node), *this);
+  Operands outputs = find_operator(node.domain, node.op_type)(b, call);
+  call.ignore({"consumed_inputs"});
+  call.fail_on_unread_attributes();
+  return outputs;
+}
+
+Operands Scope::expand(Builder& b, const NodeProto& node, const FunctionProto& function,
+                       Operands inputs) const {
+  Scope scope = nested();
+  scope.opsets_ = &function.opsets;
+  scope.prefix_ = source_name(node) + "/";
+  scope.arguments_ = attributes_of(node);
+  for (const AttributeProto& fallback : function.defaults) {
+    scope.arguments_.emplace(fallback.name, &fallback);
+  }
+  inputs.resize(std::max(inputs.size(), function.body.inputs.size()));
+  return scope.lower_body(b, function.body, inputs);
+}
+
+Attributes Scope::attributes_of(const NodeProto& node) const {
+  Attributes attributes;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      attributes[attribute.name] = &attribute;
+    } else if (const auto argument = arguments_.find(attribute.reference); argument != arguments_.end()) {
+      attributes[attribute.name] = argument->second;
+    }
+  }
+  return attributes;
+}
+
+std::int64_t Scope::opset_of(const NodeProto& node) const {
+  for (const Opsets* opsets : {opsets_, &shared_.model.opsets}) {
+    if (const auto found = opsets->find(node.domain); found != opsets->end()) {
+      return found->second;
+    }
+  }
+  // Other domains have only ever had one version.
+  require(!node.domain.empty(), "the model names no opset for the standard domain");
+  return 1;
+}
+
+}  // namespace strop::onnx
