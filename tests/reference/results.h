@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/expect.h"
+#include "reference/evaluate.h"
+
+namespace strop::test {
+
+/// The operator's first output.
+inline Tensor result(const Op& op, const std::vector<Tensor>& inputs) {
+  return reference::evaluate(op, inputs).at(0);
+}
+
+inline Tensor result(Function function, const std::vector<Tensor>& inputs) {
+  return result(op::Apply{function}, inputs);
+}
+
+}  // namespace strop::test
