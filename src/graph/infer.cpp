@@ -1,7 +1,6 @@
 #include "graph/infer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "graph/graph.h"
@@ -9,22 +8,6 @@
 
 namespace strop {
 namespace {
-
-using Types = std::vector<Type>;
-
-/// The sizes from `begin` up to `end`, which counts from the back where it is not positive.
-Dims part_of(const Dims& shape, std::ptrdiff_t begin, std::ptrdiff_t end = 0) {
-  return {shape.begin() + begin, end > 0 ? shape.begin() + end : shape.end() + end};
-}
-
-Dims joined(Dims front, const Dims& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
-const Dim& from_back(const Dims& shape, std::size_t place) {
-  return shape[shape.size() - place];
-}
 
 Dims with_size(Dims shape, int axis, const Dim& size) {
   shape[axis] = size;
@@ -287,155 +270,11 @@ Type rule(const op::Normalize& op, const Operands& in) {
   return in.floats(0);
 }
 
-// Products and windows -----------------------------------------------------------------------------------
+// Products, windows and sampling -------------------------------------------------------------------------
 
-Dims product_shape(const Dims& a, const Dims& b, bool transpose_b) {
-  require(a.size() >= 2 && b.size() >= 2, "a matrix needs two axes");
-  unify(a.back(), from_back(b, transpose_b ? 1 : 2), "the inner sizes");
-  return joined(broadcast(part_of(a, 0, -2), part_of(b, 0, -2)),
-                {from_back(a, 2), from_back(b, transpose_b ? 2 : 1)});
-}
-
-Type rule(const op::MatMul& op, const Operands& in) {
-  const Type& a = in.alike(2);
-  return {a.dtype, product_shape(a.shape, in[1].shape, op.transpose_b)};
-}
-
-Dim extent_of(const WindowAxis& axis) {
-  for (const std::int64_t number : {axis.size, axis.stride, axis.dilation}) {
-    require(number >= 1 && number <= kLargestSize, "a window cannot have a size, stride or dilation of {}",
-            number);
-  }
-  return (axis.size - 1) * axis.dilation + 1;
-}
-
-Dim transposed_output_size(const WindowAxis& axis, const Dim& size) {
-  return extent_of(axis) + (size - 1) * axis.stride - axis.pad_before - axis.pad_after;
-}
-
-Dim checked_output_size(const WindowAxis& axis, const Dim& size) {
-  require_at_least(axis.pad_before, 0, "a pad");
-  require_at_least(axis.pad_after, 0, "a pad");
-  Dim result = output_size(axis, size);
-  if (is_less(result, 0) == true) {
-    fail("a size of {} is too small for a window that spans {}", to_string(size), to_string(extent_of(axis)));
-  }
-  return result;
-}
-
-Dims windowed(const Window& window, const Operands& in, decltype(output_size) size_after) {
-  Dims shape = in.of_rank(0, window.size() + 2);
-  for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    shape[axis + 1] = size_after(window[axis], shape[axis + 1]);
-  }
-  return shape;
-}
-
-Type convolved(const Window& window, std::int64_t groups, const Operands& in,
-               decltype(output_size) size_after) {
-  const DType dtype = in.alike(2).dtype;
-  Dims shape = windowed(window, in, size_after);
-  const Dims& weights = in.of_rank(1, shape.size());
-  for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    unify(weights[axis], window[axis].size, "the sizes of the weights and of the window");
-  }
-  require(groups >= 1, "there cannot be {} groups", groups);
-  unify(shape.back(), from_back(weights, 2) * groups, "the channels of the input and of the weights");
-  require(!weights.back().is_constant() || weights.back().value() % groups == 0,
-          "the output channels do not divide into {} groups", groups);
-  shape.back() = weights.back();
-  return {dtype, std::move(shape)};
-}
-
-Type rule(const op::Conv& op, const Operands& in) {
-  return convolved(op.window, op.groups, in, checked_output_size);
-}
-
-Type rule(const op::ConvTranspose& op, const Operands& in) {
-  return convolved(op.window, op.groups, in, transposed_output_size);
-}
-
-Type rule(const op::Pool& op, const Operands& in) {
-  return {in.alike(1).dtype, windowed(op.window, in, checked_output_size)};
-}
-
-Type rule(const op::Attention& /*op*/, const Operands& in) {
-  in.alike(in.size() == 4 ? 4 : 3);
-  Dims scores = product_shape(in.floats(0).shape, in[1].shape, true);
-  if (in.size() == 4) {
-    const Dims masked = broadcast(scores, in[3].shape);
-    require_same_shape(part_of(masked, std::ssize(masked) - 2), part_of(scores, std::ssize(scores) - 2),
-                       "the mask");
-    scores = joined(part_of(masked, 0, -2), {from_back(scores, 2), scores.back()});
-  }
-  return {in[0].dtype, product_shape(scores, in[2].shape, false)};
-}
-
-Types rule(const op::Recurrent& op, const Operands& in) {
-  in.alike(4);
-  const bool lstm = op.cell == op::Cell::lstm;
-  const Dims& projected = in.of_rank(0, 3);
-  const Dim hidden = in.of_rank(1, 2)[0];
-  const Type state = {in.floats(0).dtype, {projected[1], hidden}};
-  unify(projected[2], hidden * (lstm ? 4 : 3), "the widths of the input and of the gates");
-  unify(in[1].shape[1], hidden * (lstm ? 4 : 3), "the widths of the weights and of the gates");
-  require_same_shape(in[2].shape, state.shape, "the hidden state");
-  require_same_shape(in[3].shape, lstm ? state.shape : Dims{hidden}, lstm ? "the cell state" : "the bias");
-  Types results(lstm ? 3 : 2, state);
-  results[0].shape = joined({projected[0]}, state.shape);
-  return results;
-}
-
-// Sampling -----------------------------------------------------------------------------------------------
-
-void require_something_to_sample(const Dims& source, const Dims& result) {
-  if (std::ranges::count(source, 0) > 0 && is_less(0, product(result)) == true) {
-    fail("there is nothing to sample");
-  }
-}
-
-Type rule(const op::Resize& op, const Operands& in) {
-  Type result = {in.alike(1).dtype};
-  for (const op::ResizeAxis& axis : op.axes) {
-    require(axis.scale >= 0 && std::isfinite(axis.scale), "a scale cannot be {}", axis.scale);
-    require(std::isfinite(axis.crop_begin) && std::isfinite(axis.crop_end), "a crop must be finite");
-    result.shape.push_back(axis.size);
-  }
-  require_something_to_sample(in.of_rank(0, op.axes.size()), result.shape);
-  return result;
-}
-
-Type rule(const op::GridSample& /*op*/, const Operands& in) {
-  in.expect(2);
-  const Dims& x = in.of_least_rank(0, 3);
-  in.floats(1);
-  Dims shape = in.of_least_rank(1, 2);
-  unify(shape.back(), std::ssize(x) - 2, "the numbers of coordinates and of spatial axes");
-  shape.front() = unify(x.front(), shape.front(), "the batch sizes");
-  shape.back() = x.back();
-  require_something_to_sample(x, shape);
-  return {in[0].dtype, std::move(shape)};
-}
-
-Dims crops_shape(std::int64_t height, std::int64_t width, const Operands& in) {
-  in.expect(3);
-  in.floats(1);
-  in.indices(2);
-  unify(in.of_rank(1, 2)[1], 4, "the sizes of a box");
-  const Dim count = unify(in[1].shape[0], in.of_rank(2, 1)[0], "the numbers of boxes and of images");
-  Dims shape = {count, height, width, in.of_rank(0, 4).back()};
-  require_something_to_sample(in[0].shape, shape);
-  return shape;
-}
-
-Type rule(const op::RoiAlign& op, const Operands& in) {
-  Dims shape = crops_shape(op.height, op.width, in);
-  return {in.floats(0).dtype, std::move(shape)};
-}
-
-Type rule(const op::CropAndResize& op, const Operands& in) {
-  require(op.interpolation != op::Interpolation::cubic, "it has no cubic interpolation");
-  return {DType::f32, crops_shape(op.height, op.width, in)};
+template <class Layer>
+auto rule(const Layer& op, const Operands& in) {
+  return infer_layer(op, in);
 }
 
 // Other mathematics --------------------------------------------------------------------------------------
@@ -564,10 +403,6 @@ std::vector<Type> infer_fused(const Op& op, const Program& epilogue, std::vector
     require_expandable(type.shape, outputs[0].shape);
   }
   return outputs;
-}
-
-Dim output_size(const WindowAxis& axis, const Dim& size) {
-  return floor_div(size + axis.pad_before + axis.pad_after - extent_of(axis), axis.stride) + 1;
 }
 
 }  // namespace strop

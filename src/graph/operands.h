@@ -11,6 +11,22 @@
 
 namespace strop {
 
+using Types = std::vector<Type>;
+
+/// The sizes from `begin` up to `end`, which counts from the back where it is not positive.
+inline Dims part_of(const Dims& shape, std::ptrdiff_t begin, std::ptrdiff_t end = 0) {
+  return {shape.begin() + begin, end > 0 ? shape.begin() + end : shape.end() + end};
+}
+
+inline Dims joined(Dims front, const Dims& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+inline const Dim& from_back(const Dims& shape, std::size_t place) {
+  return shape[shape.size() - place];
+}
+
 /// One size for two that must be equal; a constant where either is one.
 inline Dim unify(const Dim& a, const Dim& b, std::string_view what) {
   if (is_equal(a, b) == false) {
@@ -133,5 +149,17 @@ class Operands {
  private:
   const std::vector<Type>& types_;
 };
+
+// The rules in infer_layers.cpp.
+Type infer_layer(const op::MatMul& op, const Operands& in);
+Type infer_layer(const op::Conv& op, const Operands& in);
+Type infer_layer(const op::ConvTranspose& op, const Operands& in);
+Type infer_layer(const op::Pool& op, const Operands& in);
+Type infer_layer(const op::Attention& op, const Operands& in);
+Types infer_layer(const op::Recurrent& op, const Operands& in);
+Type infer_layer(const op::Resize& op, const Operands& in);
+Type infer_layer(const op::GridSample& op, const Operands& in);
+Type infer_layer(const op::RoiAlign& op, const Operands& in);
+Type infer_layer(const op::CropAndResize& op, const Operands& in);
 
 }  // namespace strop
