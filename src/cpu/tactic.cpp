@@ -41,6 +41,13 @@ Layout Job::temporary(const Shape& shape, DType dtype) {
 }
 
 const float* Job::pack(const std::string& form, std::int64_t count, const std::function<void(float*)>& fill) {
+  if (std::ranges::any_of(node.inputs, &Value::specialized)) {
+    // These weights were computed from this plan's shapes, so no other plan may share them.
+    const Tensor own(DType::f32, {count});
+    fill(own.values<float>().data());
+    packed_.push_back({{own.data(), own.byte_size()}, std::make_shared<Tensor>(own)});
+    return own.values<float>().data();
+  }
   packed_.push_back(store_.obtain(fmt::format("{} {}", node.id, form), count * sizeof(float),
                                   [&](std::byte* bytes) { fill(reinterpret_cast<float*>(bytes)); }));
   return reinterpret_cast<const float*>(packed_.back().span.data());
