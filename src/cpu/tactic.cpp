@@ -59,6 +59,14 @@ const Tactic& reference_tactic() {
   return tactic;
 }
 
+Cost one_pass(const Problem& problem) {
+  const auto bytes_of = [](const Value* value) {
+    return static_cast<double>(element_count(to_shape(value->shape)) * size_of(value->dtype));
+  };
+  const double bytes = bytes_of(problem.node.inputs[0]) + bytes_of(problem.node.output());
+  return {problem.machine.seconds_to_stream(bytes, bytes)};
+}
+
 bool is_plain_float(const Node& node) {
   const auto is_plain = [](const Value* value) {
     return value->dtype == DType::f32 && std::ranges::find(value->shape, Dim(0)) == value->shape.end();

@@ -80,4 +80,14 @@ const Tactic& reference_tactic();
 /// Whether the inputs and outputs are all float32, and none is empty.
 bool is_plain_float(const Node& node);
 
+/// The cost of reading the first input and writing the first output.
+Cost one_pass(const Problem& problem);
+
+/// The assessment of a tactic that takes every plain float32 node of an operator, and has no rival.
+template <class Operator>
+std::optional<Cost> assess_floats(const Problem& problem) {
+  const bool accepts = problem.node.as<Operator>() != nullptr && is_plain_float(problem.node);
+  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+}
+
 }  // namespace strop::cpu

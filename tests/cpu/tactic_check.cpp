@@ -46,6 +46,23 @@ Tensor RandomCase::noise(const Shape& shape) {
   return tensor;
 }
 
+Tensor RandomCase::integers(DType dtype, const Shape& shape, std::int64_t low, std::int64_t high) {
+  const Tensor tensor(DType::i64, shape);
+  std::ranges::generate(tensor.values<std::int64_t>(), [&] { return between(low, high); });
+  return convert(tensor, dtype);
+}
+
+Shape RandomCase::shape(std::int64_t rank, std::int64_t most_elements) {
+  Shape sizes;
+  while (std::ssize(sizes) < rank) {
+    sizes.push_back(
+        std::min(one_of({1, 2, 2, 3, 3, 4, 5, 8, 13, 16, 17, 32, 47, 70, 300, 1100}), most_elements));
+    most_elements /= sizes.back();
+  }
+  std::ranges::shuffle(sizes, random_);
+  return sizes;
+}
+
 Value* RandomCase::input(const Tensor& tensor) {
   inputs.push_back(tensor);
   return graph.add_input(fmt::format("x{}", inputs.size()), {tensor.dtype(), to_dims(tensor.shape())});
@@ -94,6 +111,12 @@ Value* RandomCase::with_epilogue(const Op& op, std::vector<Value*> op_inputs) {
     op_inputs.push_back(chain[index].second);
   }
   return graph.add_node(op, op_inputs, {}, program)->output();
+}
+
+void RandomCase::output(const Op& op, std::vector<Value*> op_inputs) {
+  for (Value* result : graph.add_node(op, std::move(op_inputs))->outputs) {
+    output(result);
+  }
 }
 
 void RandomCase::output(Value* value) {

@@ -27,6 +27,12 @@ class RandomCase {
   /// Standard normal floats.
   Tensor noise(const Shape& shape);
 
+  /// Whole numbers from `low` to `high`, in any type.
+  Tensor integers(DType dtype, const Shape& shape, std::int64_t low, std::int64_t high);
+
+  /// Sizes on either side of every vector's width, with about `most_elements` at most.
+  Shape shape(std::int64_t rank, std::int64_t most_elements = 6000);
+
   Value* input(const Tensor& tensor);
   Value* constant(const Tensor& tensor);
 
@@ -35,6 +41,9 @@ class RandomCase {
 
   /// Adds a node with a random epilogue, which may be empty.
   Value* with_epilogue(const Op& op, std::vector<Value*> inputs);
+
+  /// Adds a node, and makes each of its results an output.
+  void output(const Op& op, std::vector<Value*> inputs);
 
   /// Makes the value an output; often as part of a Concat, so that a stray store shows in its neighbours.
   void output(Value* value);

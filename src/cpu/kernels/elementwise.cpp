@@ -73,6 +73,12 @@ BlockKernel library_kernel() {
   return kernel([](Vector x) { return lane_by_lane<kFunction>(x); });
 }
 
+template <int kQuarterTurns, float (*kFunction)(float)>
+HWY_INLINE Vector sine_or_cosine(Vector x) {
+  const bool in_range = hn::AllTrue(kFloats, hn::Abs(x) <= splat(kLargestAngle));
+  return in_range ? shifted_sine<kQuarterTurns>(x) : lane_by_lane<kFunction>(x);
+}
+
 HWY_INLINE Vector truth(hn::Mask<Floats> mask) {
   return hn::IfThenElseZero(mask, splat(1));
 }
@@ -116,9 +122,9 @@ BlockKernel unary_kernel(Function function) {
     case Function::log:
       return kernel([](Vector x) { return log(x); });
     case Function::sin:
-      return library_kernel<sinf>();
+      return kernel([](Vector x) { return sine_or_cosine<0, sinf>(x); });
     case Function::cos:
-      return library_kernel<cosf>();
+      return kernel([](Vector x) { return sine_or_cosine<1, cosf>(x); });
     case Function::tan:
       return library_kernel<tanf>();
     case Function::asin:

@@ -10,6 +10,7 @@
 namespace strop::cpu::HWY_NAMESPACE {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kLargestFloat = std::numeric_limits<float>::max();
 inline constexpr hn::RebindToSigned<Floats> kIntegers;
 
 /// c0 + c1 x + c2 x^2 + ...
@@ -50,9 +51,14 @@ HWY_INLINE ExpParts exp_parts(Vector x) {
   return {n, hn::MulAdd(tail, r * r, r)};
 }
 
-HWY_INLINE Vector exp(Vector x) {
-  const ExpParts parts = exp_parts(minimum(maximum(x, splat(-104)), splat(89)));
+/// For x of at most 89.
+HWY_INLINE Vector exp_of_bounded(Vector x) {
+  const ExpParts parts = exp_parts(maximum(x, splat(-104)));
   return scale_by_power_of_two(parts.exp_r_minus_one + splat(1), parts.n);
+}
+
+HWY_INLINE Vector exp(Vector x) {
+  return exp_of_bounded(minimum(x, splat(89)));
 }
 
 HWY_INLINE Vector sigmoid(Vector x) {
@@ -116,6 +122,25 @@ HWY_INLINE Vector gelu(Vector x) {
 HWY_INLINE Vector gelu_tanh(Vector x) {
   // (1 + tanh(u)) / 2 is sigmoid(2 u).
   return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
+}
+
+/// Beyond this magnitude, `shifted_sine` loses accuracy.
+inline constexpr float kLargestAngle = 8192;
+
+/// sin(x + kQuarterTurns pi / 2), to within 2e-7.
+template <int kQuarterTurns>
+HWY_INLINE Vector shifted_sine(Vector x) {
+  const Vector n = hn::Round(x * splat(0.636619772F));
+  // Pi / 2 in three parts, the first two of which multiply exactly.
+  Vector r = hn::NegMulAdd(n, splat(1.5703125F), x);
+  r = hn::NegMulAdd(n, splat(7.549790126404332e-8F), hn::NegMulAdd(n, splat(4.837512969970703e-4F), r));
+  const Vector square = r * r;
+  const Vector sine = r * polynomial(square, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
+  const Vector cosine = polynomial(square, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320);
+  const auto quadrant = hn::NearestInt(n) + hn::Set(kIntegers, kQuarterTurns);
+  const auto is_odd = hn::RebindMask(kFloats, hn::TestBit(quadrant, hn::Set(kIntegers, 1)));
+  const Vector sign = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::ShiftRight<1>(quadrant)));
+  return hn::Xor(hn::IfThenElse(is_odd, cosine, sine), sign);
 }
 
 }  // namespace strop::cpu::HWY_NAMESPACE

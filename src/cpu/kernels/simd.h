@@ -26,6 +26,10 @@ using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 static_assert(HWY_MAX_BYTES == sizeof(Vector), "the compiler's flags do not match the instruction set");
 
+HWY_INLINE std::int64_t lesser(std::int64_t a, std::int64_t b) {
+  return a < b ? a : b;
+}
+
 HWY_INLINE Vector splat(float value) {
   return hn::Set(kFloats, value);
 }
@@ -102,6 +106,16 @@ HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
   if (offset < count) {
     body(offset, FirstLanes(count - offset));
   }
+}
+
+/// Calls `body(offset)` for whole vectors that cover `count` floats, which fill at least one. The last may
+/// overlap the one before.
+template <class Body>
+HWY_INLINE void for_each_overlapping_vector(std::int64_t count, const Body& body) {
+  for (std::int64_t offset = 0; offset < count - kLanes; offset += kLanes) {
+    body(offset);
+  }
+  body(count - kLanes);
 }
 
 /// Calls `body(i)` for each i below kCount, with i usable as a constant. Arrays of vectors that are only

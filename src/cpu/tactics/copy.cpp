@@ -1,18 +1,105 @@
 #include "cpu/tactics/copy.h"
 
-#include "base/convert.h"
+#include <algorithm>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "cpu/kernels/copy.h"
+#include "cpu/tactics/walk.h"
 
 namespace strop::cpu {
+namespace {
 
-Step copy_step(const std::vector<Copy>& copies, const Machine& /*machine*/) {
-  return {.run = [copies](std::int64_t /*task*/, const Frame& frame) {
-    for (const Copy& copy : copies) {
-      const auto size = static_cast<std::int64_t>(size_of(copy.dtype));
-      copy_strided(copy.from.shape, size, frame.at<std::byte>(copy.from.buffer, copy.from.offset * size),
-                   copy.from.strides, frame.at<std::byte>(copy.to.buffer, copy.to.offset * size),
-                   copy.to.strides);
+/// A copy with fewer elements than this for each task goes to one task whole.
+constexpr std::int64_t kSmallestShare = 256;
+
+/// The same copy with the fewest axes, in the order in which the target lies in memory.
+Copy in_target_order(const Copy& copy) {
+  Axes order(copy.to.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return std::abs(copy.to.strides[axis]); });
+  std::vector<Layout> sides = {copy.from.transposed(order), copy.to.transposed(order)};
+  merge_axes(sides, copy.to.rank());
+  return {copy.dtype, sides[0], sides[1]};
+}
+
+/// One of `count` shares of a copy, cut along the outermost axis that divides well.
+Copy share_of(const Copy& copy, std::int64_t index, std::int64_t count) {
+  const Shape& shape = copy.to.shape;
+  auto size = std::ranges::find_if(shape, [&](std::int64_t n) { return n >= 8 * count; });
+  size = size != shape.end() ? size : std::ranges::max_element(shape);
+  const auto axis = static_cast<int>(size - shape.begin());
+  const std::int64_t granule = *size >= 64 * count ? 16 : 1;  // keeps vectors whole
+  const Range granules = Range{0, ceil_div(*size, granule)}.piece(index, count);
+  const Range share = {granules.begin * granule, std::min(granules.end * granule, *size)};
+  return {copy.dtype, sliced(copy.from, axis, share), sliced(copy.to, axis, share)};
+}
+
+/// A copy as a block of three axes for the kernel, and a walk over the others.
+class BlockedCopy {
+ public:
+  /// The copy is in the target's order.
+  explicit BlockedCopy(Copy copy) : from_buffer_(copy.from.buffer), to_buffer_(copy.to.buffer) {
+    const auto take = [&](int axis) {
+      if (axis < 0) {
+        return CopyAxis{};
+      }
+      const CopyAxis taken = {copy.to.shape[axis], copy.from.strides[axis], copy.to.strides[axis]};
+      copy = {copy.dtype, without_axes(copy.from, axis), without_axes(copy.to, axis)};
+      return taken;
+    };
+    block_.element_size = size_of(copy.dtype);
+    block_.columns = take(copy.to.rank() - 1);
+    const auto contiguous = std::ranges::find(copy.from.strides, 1);
+    const bool transposes = std::abs(block_.columns.from) > 1 && contiguous != copy.from.strides.end();
+    block_.rows =
+        take(transposes ? static_cast<int>(contiguous - copy.from.strides.begin()) : copy.to.rank() - 1);
+    block_.planes = take(copy.to.rank() - 1);
+    blocks_ = Walk<2>({copy.from, copy.to});
+  }
+
+  void run(const CopyKernels& kernels, const Frame& frame) const {
+    const auto size = static_cast<std::int64_t>(block_.element_size);
+    blocks_.for_each({0, blocks_.size()}, [&](const Walk<2>::Offsets& at) {
+      kernels.copy(block_, frame.at<std::byte>(from_buffer_, at[0] * size),
+                   frame.at<std::byte>(to_buffer_, at[1] * size));
+    });
+  }
+
+ private:
+  int from_buffer_;
+  int to_buffer_;
+  CopyBlock block_;
+  Walk<2> blocks_;
+};
+
+}  // namespace
+
+Step copy_step(const std::vector<Copy>& copies, const Machine& machine) {
+  std::int64_t bytes = 0;
+  for (const Copy& copy : copies) {
+    bytes += 2 * element_count(copy.to.shape) * static_cast<std::int64_t>(size_of(copy.dtype));
+  }
+  const std::int64_t tasks = machine.task_count(machine.seconds_to_stream(bytes, bytes), bytes);
+  std::vector<std::vector<BlockedCopy>> shares(tasks);
+  for (std::int64_t index = 0; index < std::ssize(copies); ++index) {
+    const Copy copy = in_target_order(copies[index]);
+    const std::int64_t count = element_count(copy.to.shape) < kSmallestShare * tasks ? 1 : tasks;
+    const std::int64_t first_task = count == 1 ? index * tasks / std::ssize(copies) : 0;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const Copy share = count == 1 ? copy : share_of(copy, i, count);
+      if (element_count(share.to.shape) > 0) {
+        shares[first_task + i].emplace_back(share);
+      }
     }
-  }};
+  }
+  const auto run = [shares, family = &kernels<CopyKernels>(machine.isa)](std::int64_t task,
+                                                                         const Frame& frame) {
+    for (const BlockedCopy& copy : shares[task]) {
+      copy.run(*family, frame);
+    }
+  };
+  return {tasks, run};
 }
 
 }  // namespace strop::cpu

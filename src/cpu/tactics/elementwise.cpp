@@ -1,6 +1,3 @@
-#include <algorithm>
-
-#include "base/arithmetic.h"
 #include "cpu/tactics/interpreter.h"
 #include "cpu/tactics/table.h"
 
@@ -34,44 +31,7 @@ std::optional<Cost> assess_elementwise(const Problem& problem) {
 }
 
 void prepare_elementwise(Job& job) {
-  std::vector<Layout> tensors;
-  for (const Layout& input : job.inputs) {
-    tensors.push_back(broadcast_to(input, job.outputs[0].shape));
-  }
-  tensors.push_back(job.outputs[0]);
-  merge_axes(tensors, job.outputs[0].rank());
-  // Dropping a last axis of size one can leave a strided axis in its place.
-  const auto is_strided = [](const Layout& tensor) {
-    return tensor.rank() == 0 || (tensor.strides.back() != 0 && tensor.strides.back() != 1);
-  };
-  if (std::ranges::any_of(tensors, is_strided)) {
-    for (Layout& tensor : tensors) {
-      tensor.shape.push_back(1);
-      tensor.strides.push_back(1);
-    }
-  }
-  const Layout output = tensors.back();
-  tensors.pop_back();
-  const Interpreter interpreter(*program_of(job.node), tensors, output, job.machine.isa);
-
-  const std::int64_t columns = output.shape.back();
-  const std::int64_t rows = element_count(output.shape) / columns;
-  const std::int64_t lanes = job.machine.lanes();
-  const Range vectors = {0, ceil_div(columns, lanes)};
-  const bool by_rows = rows >= std::min<std::int64_t>(vectors.size(), 8 * job.machine.threads);
-  const std::int64_t tasks =
-      job.machine.task_count(assess_elementwise(job)->seconds, by_rows ? rows : vectors.size());
-  const auto run = [=](std::int64_t task, const Frame& frame) {
-    if (tasks == 1) {
-      interpreter.run({0, rows}, {0, columns}, frame);
-    } else if (by_rows) {
-      interpreter.run(Range{0, rows}.piece(task, tasks), {0, columns}, frame);
-    } else {
-      const Range share = vectors.piece(task, tasks);
-      interpreter.run({0, rows}, {share.begin * lanes, std::min(share.end * lanes, columns)}, frame);
-    }
-  };
-  job.steps.push_back({tasks, run});
+  job.steps.push_back(program_step(*program_of(job.node), job.inputs, job.outputs[0], job.machine));
 }
 
 }  // namespace

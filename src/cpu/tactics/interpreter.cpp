@@ -21,33 +21,6 @@ void insert_unit_axis(Layout& layout, int axis) {
 
 }  // namespace
 
-Layout broadcast_to(const Layout& layout, const Shape& shape) {
-  return {layout.buffer, layout.offset, shape, broadcast_strides(layout.shape, layout.strides, shape)};
-}
-
-void merge_axes(std::vector<Layout>& layouts, int end_axis) {
-  const auto erase_axis = [&](int axis) {
-    for (Layout& layout : layouts) {
-      layout.shape.erase(layout.shape.begin() + axis);
-      layout.strides.erase(layout.strides.begin() + axis);
-    }
-    --end_axis;
-  };
-  for (int axis = end_axis - 1; axis >= 0; --axis) {
-    const auto continues_next = [&](const Layout& layout) {
-      return layout.strides[axis] == layout.shape[axis + 1] * layout.strides[axis + 1];
-    };
-    if (layouts.front().shape[axis] == 1) {
-      erase_axis(axis);
-    } else if (axis + 1 < end_axis && std::ranges::all_of(layouts, continues_next)) {
-      for (Layout& layout : layouts) {
-        layout.shape[axis + 1] *= layout.shape[axis];
-      }
-      erase_axis(axis);
-    }
-  }
-}
-
 double instruction_count(const Program& program) {
   double count = 0;
   for (const Instruction& instruction : program.instructions) {
@@ -71,6 +44,41 @@ Interpreter::Interpreter(const Program& program, const std::vector<Layout>& inpu
     }
   }
   compile(program, isa);
+}
+
+Interpreter Interpreter::flat(const Program& program, std::vector<Layout> inputs, const Layout& output,
+                              Isa isa) {
+  std::vector<Layout>& tensors = inputs;
+  for (Layout& tensor : tensors) {
+    tensor = broadcast_to(tensor, output.shape);
+  }
+  tensors.push_back(output);
+  merge_axes(tensors, output.rank());
+  // Dropping a last axis of size one can leave a strided axis in its place.
+  const auto is_strided = [](const Layout& tensor) {
+    return tensor.rank() == 0 || (tensor.strides.back() != 0 && tensor.strides.back() != 1);
+  };
+  if (std::ranges::any_of(tensors, is_strided)) {
+    for (Layout& tensor : tensors) {
+      insert_unit_axis(tensor, tensor.rank());
+    }
+  }
+  return {program, {tensors.begin(), tensors.end() - 1}, tensors.back(), isa};
+}
+
+void Interpreter::run_elements(Range elements, const Frame& frame) const {
+  if (operations_.empty()) {
+    return;
+  }
+  const std::int64_t width = columns();
+  while (!elements.empty()) {
+    const std::int64_t row = elements.begin / width;
+    const std::int64_t column = elements.begin % width;
+    const std::int64_t rows = column == 0 ? std::max<std::int64_t>(elements.size() / width, 1) : 1;
+    const Range columns = {column, std::min(width, column + elements.size())};
+    run_rows({row, row + rows}, columns, frame);
+    elements.begin += rows * columns.size();
+  }
 }
 
 void Interpreter::compile(const Program& program, Isa isa) {
@@ -163,6 +171,17 @@ void Interpreter::run_block(std::int64_t first_row, std::int64_t rows, Range col
     block.result_stride = result.row_stride;
     operation.kernel(block);
   }
+}
+
+Step program_step(const Program& program, const std::vector<Layout>& inputs, const Layout& output,
+                  const Machine& machine) {
+  const Interpreter interpreter = Interpreter::flat(program, inputs, output, machine.isa);
+  const std::int64_t count = element_count(output.shape);
+  const std::int64_t granule = interpreter.columns() > kLargestBlock ? kFloatsPerLine : interpreter.columns();
+  const double seconds = machine.seconds_for(static_cast<double>(count) * (instruction_count(program) + 2));
+  return shared_step(machine, seconds, ceil_div(count, granule), [=](Range granules, const Frame& frame) {
+    interpreter.run_elements({granules.begin * granule, std::min(granules.end * granule, count)}, frame);
+  });
 }
 
 }  // namespace strop::cpu

@@ -5,6 +5,7 @@
 
 #include "cpu/kernels/elementwise.h"
 #include "cpu/step.h"
+#include "cpu/tactics/walk.h"
 
 namespace strop::cpu {
 
@@ -24,6 +25,14 @@ class Interpreter {
       run_rows(rows, columns, frame);
     }
   }
+
+  /// As the constructor, but with the axes merged into the longest rows, for `run_elements`.
+  static Interpreter flat(const Program& program, std::vector<Layout> inputs, const Layout& output, Isa isa);
+
+  /// Computes a range of the output's elements, counted in row-major order.
+  void run_elements(Range elements, const Frame& frame) const;
+
+  std::int64_t columns() const { return tensors_.front().shape.back(); }
 
  private:
   /// An input or the output, or else a block of intermediate results.
@@ -49,14 +58,11 @@ class Interpreter {
   std::int64_t block_floats_ = 0;
 };
 
+/// The step that computes all of a program's output.
+Step program_step(const Program& program, const std::vector<Layout>& inputs, const Layout& output,
+                  const Machine& machine);
+
 /// About how many vector instructions a program takes for each vector of results.
 double instruction_count(const Program& program);
-
-/// Merges neighbouring axes, up to but not including `end_axis`, wherever every layout steps evenly through
-/// both, and drops those of size one. The layouts share a shape.
-void merge_axes(std::vector<Layout>& layouts, int end_axis);
-
-/// The layout with strides of zero where it broadcasts to `shape`.
-Layout broadcast_to(const Layout& layout, const Shape& shape);
 
 }  // namespace strop::cpu

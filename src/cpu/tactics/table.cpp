@@ -8,6 +8,10 @@ namespace {
 std::vector<Tactic> make_table([[maybe_unused]] Isa isa) {
   std::vector<Tactic> table;
   add_elementwise_tactics(table);
+  add_normalize_tactics(table);
+  add_pad_tactics(table);
+  add_indexing_tactics(table);
+  add_reduction_tactics(table);
   return table;
 }
 

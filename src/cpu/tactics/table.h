@@ -9,5 +9,9 @@
 namespace strop::cpu {
 
 void add_elementwise_tactics(std::vector<Tactic>& table);
+void add_normalize_tactics(std::vector<Tactic>& table);
+void add_pad_tactics(std::vector<Tactic>& table);
+void add_indexing_tactics(std::vector<Tactic>& table);
+void add_reduction_tactics(std::vector<Tactic>& table);
 
 }  // namespace strop::cpu

@@ -1,0 +1,136 @@
+// Softmax, Reduce and ArgExtreme.
+
+#include <algorithm>
+#include <limits>
+
+#include "base/arithmetic.h"
+#include "cpu/tactics/lines.h"
+#include "cpu/tactics/table.h"
+
+namespace strop::cpu {
+namespace {
+
+/// Longer sums are taken in parts, which keeps their rounding errors small.
+constexpr std::int64_t kLongestSum = 1 << 16;
+
+void prepare_softmax(Job& job) {
+  const op::Softmax& softmax = *job.node.as<op::Softmax>();
+  const LinePass pass(softmax.logarithm ? LineFunction::log_softmax : LineFunction::softmax,
+                      std::numeric_limits<float>::quiet_NaN(), job.inputs[0], job.outputs[0], softmax.axis,
+                      job.machine);
+  job.steps.push_back(pass.step(job.machine));
+}
+
+std::optional<Cost> assess_arg_extreme(const Problem& problem) {
+  const auto* extreme = problem.node.as<op::ArgExtreme>();
+  if (extreme == nullptr || problem.node.inputs[0]->dtype != DType::f32) {
+    return std::nullopt;
+  }
+  const std::int64_t length = problem.input_shape(0)[extreme->axis];
+  return length > 0 && length <= 1 << 24 ? std::optional(one_pass(problem)) : std::nullopt;
+}
+
+void prepare_arg_extreme(Job& job) {
+  const op::ArgExtreme& extreme = *job.node.as<op::ArgExtreme>();
+  const LinePass pass(extreme.largest ? LineFunction::position_of_maximum : LineFunction::position_of_minimum,
+                      extreme.last_of_ties ? -1 : 1, job.inputs[0], job.outputs[0], extreme.axis,
+                      job.machine);
+  job.steps.push_back(pass.step(job.machine));
+}
+
+LineFunction line_function_of(op::Reduction reduction) {
+  switch (reduction) {
+    case op::Reduction::product:
+      return LineFunction::product;
+    case op::Reduction::minimum:
+      return LineFunction::minimum;
+    case op::Reduction::maximum:
+      return LineFunction::maximum;
+    default:
+      return LineFunction::sum;
+  }
+}
+
+/// Reduces one axis. Where there are few lines, or they lie side by side, threads share them by length: that
+/// also leaves each thread the rows that it wrote itself.
+void reduce_axis(Job& job, LineFunction function, float factor, const Layout& x, const Layout& y, int axis) {
+  const Machine& machine = job.machine;
+  const LinePass whole(function, factor, x, y, axis, machine);
+  const std::int64_t length = x.shape[axis];
+  const std::int64_t outer = element_count({x.shape.begin(), x.shape.begin() + axis});
+  const std::int64_t shares =
+      outer < 2 * machine.threads ? machine.task_count(whole.seconds(), length / 32) : 1;
+  const std::int64_t parts = std::max(shares, ceil_div(length, kLongestSum));
+  if (parts == 1) {
+    job.steps.push_back(whole.step(machine));
+    return;
+  }
+  Shape partial_shape = x.shape;
+  partial_shape[axis] = parts;
+  const Layout partials = job.temporary(partial_shape);
+  std::vector<LinePass> passes;
+  std::size_t scratch_bytes = 0;
+  for (std::int64_t part = 0; part < parts; ++part) {
+    passes.emplace_back(function, 1, sliced(x, axis, Range{0, length}.piece(part, parts)),
+                        sliced(partials, axis, {part, part + 1}), axis, machine);
+    scratch_bytes = std::max(scratch_bytes, passes.back().scratch_bytes());
+  }
+  const auto run = [passes](std::int64_t part, const Frame& frame) {
+    passes[part].run({0, passes[part].count()}, frame);
+  };
+  job.steps.push_back({parts, run, scratch_bytes});
+  job.steps.push_back(LinePass(function, factor, partials, y, axis, machine).step(machine));
+}
+
+/// Makes one axis of neighbours that are both reduced, where the strides allow; the other gets size one.
+void join_reduced_axes(Layout& x, const Axes& axes) {
+  for (std::size_t i = 0; i + 1 < axes.size(); ++i) {
+    const int outer = axes[i];
+    const int inner = axes[i + 1];
+    if (x.shape[inner] == 1) {
+      x.strides[inner] = x.strides[outer];
+    } else if (x.strides[outer] != x.shape[inner] * x.strides[inner]) {
+      continue;
+    }
+    x.shape[inner] *= std::exchange(x.shape[outer], 1);
+  }
+}
+
+std::optional<Cost> assess_reduce(const Problem& problem) {
+  const auto* reduce = problem.node.as<op::Reduce>();
+  return reduce != nullptr && !reduce->axes.empty() ? assess_floats<op::Reduce>(problem) : std::nullopt;
+}
+
+void prepare_reduce(Job& job) {
+  const op::Reduce& reduce = *job.node.as<op::Reduce>();
+  const LineFunction function = line_function_of(reduce.reduction);
+  Layout x = job.inputs[0];
+  const Layout& y = job.outputs[0];
+  const auto terms =
+      static_cast<double>(element_count(x.shape)) / static_cast<double>(element_count(y.shape));
+  join_reduced_axes(x, reduce.axes);
+
+  // The longest axis goes first, since it leaves the least for the others.
+  Axes axes = reduce.axes;
+  std::ranges::stable_sort(axes, std::greater(), [&](int axis) { return x.shape[axis]; });
+  for (const int axis : axes) {
+    Shape shape = x.shape;
+    shape[axis] = 1;
+    if (shape == y.shape) {
+      reduce_axis(job, function, reduce.reduction == op::Reduction::mean ? 1 / terms : 1, x, y, axis);
+      return;
+    }
+    const Layout partial = job.temporary(shape);
+    reduce_axis(job, function, 1, std::exchange(x, partial), partial, axis);
+  }
+}
+
+}  // namespace
+
+void add_reduction_tactics(std::vector<Tactic>& table) {
+  table.push_back({"softmax", Access::rows, assess_floats<op::Softmax>, prepare_softmax});
+  table.push_back({"arg_extreme", Access::rows, assess_arg_extreme, prepare_arg_extreme});
+  table.push_back({"reduce", Access::rows, assess_reduce, prepare_reduce});
+}
+
+}  // namespace strop::cpu

@@ -1,0 +1,43 @@
+#include "cpu/tactics/walk.h"
+
+namespace strop::cpu {
+
+Layout broadcast_to(const Layout& layout, const Shape& shape) {
+  return {layout.buffer, layout.offset, shape, broadcast_strides(layout.shape, layout.strides, shape)};
+}
+
+void merge_axes(std::vector<Layout>& layouts, int end_axis) {
+  const auto erase_axis = [&](int axis) {
+    for (Layout& layout : layouts) {
+      layout = without_axes(std::move(layout), axis);
+    }
+    --end_axis;
+  };
+  for (int axis = end_axis - 1; axis >= 0; --axis) {
+    const auto continues_next = [&](const Layout& layout) {
+      return layout.strides[axis] == layout.shape[axis + 1] * layout.strides[axis + 1];
+    };
+    if (layouts.front().shape[axis] == 1) {
+      erase_axis(axis);
+    } else if (axis + 1 < end_axis && std::ranges::all_of(layouts, continues_next)) {
+      for (Layout& layout : layouts) {
+        layout.shape[axis + 1] *= layout.shape[axis];
+      }
+      erase_axis(axis);
+    }
+  }
+}
+
+Layout without_axes(Layout layout, int first, int count) {
+  layout.shape.erase(layout.shape.begin() + first, layout.shape.begin() + first + count);
+  layout.strides.erase(layout.strides.begin() + first, layout.strides.begin() + first + count);
+  return layout;
+}
+
+Layout sliced(Layout layout, int axis, Range positions) {
+  layout.offset += positions.begin * layout.strides[axis];
+  layout.shape[axis] = positions.size();
+  return layout;
+}
+
+}  // namespace strop::cpu
