@@ -1,0 +1,35 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import strop
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_out_of_the_users_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STROP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("STROP_CACHE_MB", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def executable():
+    """The `strop` of the build folder that the package comes from, or else the installed one."""
+    search = os.pathsep.join([str(Path(strop.__file__).parents[2]), os.environ["PATH"]])
+    return shutil.which("strop", path=search) or pytest.fail("the strop executable has not been built")
+
+
+@pytest.fixture
+def command(executable):
+    """Runs `strop` with these words, checks its exit status, and gives the finished process."""
+
+    def run(*words, status=0, **options):
+        done = subprocess.run([executable, *map(str, words)], capture_output=True, text=True, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
