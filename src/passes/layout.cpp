@@ -76,16 +76,16 @@ double transposition_cost(Value* source, const Region& region) {
     return 0;
   }
   double cost = 0;
-  bool splits_chain = false;
+  bool splits_chain = true;
   std::set<Axes> copies;
   for (const Demand& demand : demands_on(source, region)) {
     const Axes needed = essential_order(demand.order, source->shape);
-    if (needed != supplied) {
-      cost += copies.insert(needed).second ? (needed.back() == supplied.back() ? kRowCopyCost : 1) : 0;
-      splits_chain |= demand.user != nullptr && demand.user->as<op::Apply>() != nullptr;
+    if (needed != supplied && copies.insert(needed).second) {
+      cost += needed.back() == supplied.back() ? kRowCopyCost : 1;
     }
+    splits_chain &= demand.user != nullptr && demand.user->as<op::Apply>() != nullptr;
   }
-  if (splits_chain && producer != nullptr) {
+  if (splits_chain && !copies.empty() && producer != nullptr) {
     cost += kSplitChainCost * (takes_epilogue(producer) ? 2 : 1);
   }
   return cost * estimated_size(source);

@@ -1,0 +1,117 @@
+#include "passes/network.h"
+
+namespace strop::passes {
+namespace {
+
+using op::Pooling;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+/// About half of the scales that `batch_norm` draws are negative.
+class Folding : public testing::Test {
+ protected:
+  Layers layers_of_output(Value* y) { return net_.optimized({y}); }
+  Value* padded(Value* x, double fill = 0) { return net_.pad(x, {0, 1, 1, 0}, fill); }
+
+  Network net_;
+  Value* x_ = net_.input({net_.symbol(2), 7, 7, 4});
+};
+
+TEST_F(Folding, PutsNormalisationsIntoWeightsOnce) {
+  Value* y = net_.batch_norm(net_.batch_norm(net_.biased(net_.conv(x_, 6, {3, 1, 1}, 2))));
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv(add)"));
+  EXPECT_THAT(net_.log(), HasSubstr("fold a scale into weights: 1\n"));
+}
+
+TEST_F(Folding, ScalesEveryKindOfProduct) {
+  Value* y = net_.relu(net_.batch_norm(net_.conv_transpose(x_, 3, {3, 2, 1})));
+  y = net_.batch_norm(net_.emit(op::MatMul{true}, {y, net_.weights({5, 3})}));
+  EXPECT_THAT(layers_of_output(y), ElementsAre("ConvTranspose(add, maximum)", "MatMul(add)"));
+}
+
+TEST_F(Folding, PutsANormalisationIntoTheUnpaddedConvolutionAfterIt) {
+  EXPECT_THAT(layers_of_output(net_.biased(net_.conv(net_.batch_norm(x_), 6, {3, 2, 0}, 2))),
+              ElementsAre("Conv(add)"));
+}
+
+TEST_F(Folding, KeepsAShiftBeforeZeroPadding) {
+  EXPECT_THAT(layers_of_output(net_.conv(padded(net_.batch_norm(x_)), 6, {3})),
+              ElementsAre("(multiply_add)", "Conv"));
+  EXPECT_THAT(net_.log(), HasSubstr("the padding is not shifted"));
+}
+
+TEST_F(Folding, KeepsNegativeScalesOnTheirSideOfMaxPooling) {
+  Value* y = net_.batch_norm(net_.pool(net_.conv(x_, 6), Pooling::maximum, {2, 2}));
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv", "Pool(multiply_add)"));
+}
+
+TEST_F(Folding, DoesNotCopyLargeSharedWeights) {
+  Value* weights = net_.weights({4, 512});
+  Value* scaled = net_.multiply(net_.matmul(x_, weights), 2.0);
+  EXPECT_THAT(net_.optimized({scaled, net_.matmul(net_.input({1, 4}), weights)}),
+              testing::Contains("MatMul(multiply)"));
+}
+
+TEST_F(Folding, KeepsAPadThatIsNotZero) {
+  EXPECT_THAT(layers_of_output(net_.conv(padded(x_, 1), 2, {3})), ElementsAre("Pad", "Conv"));
+}
+
+TEST_F(Folding, PutsZerosIntoAveragePooling) {
+  EXPECT_THAT(layers_of_output(net_.pool(padded(x_), Pooling::average, {3, 2})), ElementsAre("Pool"));
+}
+
+TEST_F(Folding, KeepsZerosThatAnAverageCountsUnlikeItsOwn) {
+  EXPECT_THAT(layers_of_output(net_.pool(padded(x_), Pooling::average, {3, 2, 1})),
+              ElementsAre("Pad", "Pool"));
+}
+
+TEST_F(Folding, KeepsZerosThatCouldWinAMaximum) {
+  EXPECT_THAT(layers_of_output(net_.pool(padded(x_), Pooling::maximum, {3, 2})), ElementsAre("Pad", "Pool"));
+}
+
+TEST_F(Folding, PutsZerosIntoMaxPoolingAfterRelu) {
+  Value* y = net_.pool(padded(net_.relu(net_.conv(x_, 3))), Pooling::maximum, {3, 2});
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv(maximum)", "Pool"));
+}
+
+TEST_F(Folding, TakesTanhAfterMaxPooling) {
+  Value* y = net_.pool(net_.apply(Function::tanh, net_.conv(x_, 3)), Pooling::maximum, {2, 2});
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv", "Pool(tanh)"));
+}
+
+TEST_F(Folding, KeepsTanhBeforeAveragePooling) {
+  Value* y = net_.pool(net_.apply(Function::tanh, net_.conv(x_, 3)), Pooling::average, {2, 2});
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv(tanh)", "Pool"));
+}
+
+TEST_F(Folding, PutsReluWhereItIsFree) {
+  Value* after = net_.relu(net_.pool(net_.biased(net_.conv(x_, 3)), Pooling::maximum, {2, 2}));
+  Value* before = net_.pool(net_.relu(x_), Pooling::maximum, {2, 2});
+  EXPECT_THAT(net_.optimized({after, before}),
+              testing::UnorderedElementsAre("Conv(add, maximum)", "Pool", "Pool(maximum)"));
+}
+
+TEST_F(Folding, DropsTheRowsThatPoolingNeverReads) {
+  Value* y = net_.pool(net_.relu(net_.biased(net_.conv(x_, 3, {3, 1, 2}))), Pooling::maximum, {2, 2});
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv(add, maximum)", "Pool"));
+  EXPECT_EQ(net_.result().nodes()[0]->output()->shape[1], 8);
+}
+
+TEST_F(Folding, MakesACausalConvolutionOfAPaddedOneAndASlice) {
+  Value* y = net_.biased(net_.conv(net_.input({1, net_.symbol(5), 2}), 3, {3, 1, 2}));
+  EXPECT_THAT(layers_of_output(net_.relu(net_.slice(y, 1, 0, y->shape[1] - 2))),
+              ElementsAre("Conv(add, maximum)"));
+}
+
+TEST_F(Folding, CropsInATransposedConvolution) {
+  Value* y = net_.slice(net_.biased(net_.conv_transpose(x_, 3, {3, 2})), 2, 1, 11);
+  EXPECT_THAT(layers_of_output(y), ElementsAre("ConvTranspose(add)"));
+}
+
+TEST_F(Folding, TurnsWindowsThatCoverTheImageIntoReductionsAndProducts) {
+  EXPECT_THAT(layers_of_output(net_.conv(net_.pool(x_, Pooling::average, {7, 7}), 3)),
+              ElementsAre("Reduce", "MatMul"));
+}
+
+}  // namespace
+}  // namespace strop::passes
