@@ -51,7 +51,7 @@ TEST(Algebra, DropsWhatChangesNothing) {
 
 TEST(Algebra, KeepsTheBroadcastOfANeutralOperand) {
   Network net;
-  Value* zeros = net.filled(0, DType::f32, {net.symbol(2), 3});
+  Value* zeros = net.filled(0, DType::f32, net.input({net.symbol(2), 3})->shape);
   EXPECT_THAT(net.optimized({net.add(net.input({3}), zeros)}), ElementsAre("Expand"));
 }
 
