@@ -4,6 +4,7 @@
 #include "import/format.h"
 #include "import/onnx/onnx.h"
 #include "import/tensorflow/graph_def.h"
+#include "import/tflite/tflite.h"
 #include "import/uff/uff.h"
 
 namespace strop {
@@ -17,9 +18,9 @@ std::unique_ptr<Model> open_model(const Bytes& content, const std::filesystem::p
     case Format::uff:
       return open_uff(content);
     case Format::tflite:
-      break;
+      return open_tflite(content);
   }
-  fail("TFLite files cannot be read yet");
+  fail("the format is unknown");
 }
 
 Bytes read_model_file(const std::filesystem::path& path) {
