@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -22,6 +23,20 @@ struct Range {
     return {begin + size() * index / count, begin + size() * (index + 1) / count};
   }
 };
+
+inline Range intersection(Range a, Range b) {
+  const std::int64_t begin = std::max(a.begin, b.begin);
+  return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
+/// Cuts a range at the multiples of `period`, and calls `visit(which period, the part within it)`.
+template <class Visit>
+void for_each_period(Range range, std::int64_t period, const Visit& visit) {
+  for (std::int64_t index = range.begin < period ? 0 : range.begin / period; index * period < range.end;
+       ++index) {
+    visit(index, intersection({range.begin - index * period, range.end - index * period}, {0, period}));
+  }
+}
 
 /// The memory that a running task may touch.
 struct Frame {

@@ -53,6 +53,12 @@ const float* Job::pack(const std::string& form, std::int64_t count, const std::f
   return reinterpret_cast<const float*>(packed_.back().span.data());
 }
 
+Layout Job::adopt(const float* packed, const Shape& shape) {
+  const Tensor tensor(DType::f32, shape, const_cast<float*>(packed));
+  buffers_.push_back({Buffer::Kind::constant, tensor.byte_size(), tensor});
+  return Layout::dense(static_cast<int>(buffers_.size()) - 1, shape);
+}
+
 const Tactic& reference_tactic() {
   static const Tactic tactic = {"reference", Access::dense, [](const Problem&) { return Cost{}; },
                                 prepare_reference};

@@ -43,6 +43,9 @@ class Job : public Problem {
   /// them yet. So read big constants nowhere else, and put all that the form depends on in `form`.
   const float* pack(const std::string& form, std::int64_t count, const std::function<void(float*)>& fill);
 
+  /// Packed weights as a tensor, for code that takes its operands from anywhere.
+  Layout adopt(const float* packed, const Shape& shape);
+
   const std::vector<int>& temporaries() const { return temporaries_; }
   const std::vector<Bytes>& packed() const { return packed_; }
 

@@ -60,8 +60,8 @@ struct ProductKernels {
   void (*multiply)(const Product&);
 
   /// The same product, with vectors running along the segments, for results too narrow to fill one. Here b
-  /// is transposed: column j starts at `b + j * b_stride`, and each segment is padded to whole vectors with
-  /// zeros. It neither accumulates nor prefetches, and takes any number of columns.
+  /// is transposed: column j starts at `b + j * b_stride`. It neither accumulates nor prefetches, and takes
+  /// any number of columns.
   void (*multiply_by_dots)(const Product&);
 
   void (*add_rows)(const RowSum&);

@@ -27,6 +27,7 @@ class Epilogue {
     return result;
   }
 
+  bool has_rest() const { return !rest_.empty(); }
   void run_rest(Range rows, Range columns, const Frame& frame) const { rest_.run(rows, columns, frame); }
 
  private:

@@ -20,6 +20,8 @@ class Interpreter {
   /// The inputs broadcast to the output, and one of them may be the output itself.
   Interpreter(const Program& program, const std::vector<Layout>& inputs, const Layout& output, Isa isa);
 
+  bool empty() const { return operations_.empty(); }
+
   void run(Range rows, Range columns, const Frame& frame) const {
     if (!operations_.empty()) {
       run_rows(rows, columns, frame);

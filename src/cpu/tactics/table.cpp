@@ -5,8 +5,12 @@
 namespace strop::cpu {
 namespace {
 
-std::vector<Tactic> make_table([[maybe_unused]] Isa isa) {
+std::vector<Tactic> make_table(Isa isa) {
   std::vector<Tactic> table;
+  add_direct_tactics(table);
+  add_winograd_tactics(table, isa);
+  add_channelwise_tactics(table);
+  add_matmul_tactics(table);
   add_elementwise_tactics(table);
   add_normalize_tactics(table);
   add_pad_tactics(table);

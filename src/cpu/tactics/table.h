@@ -8,6 +8,10 @@
 
 namespace strop::cpu {
 
+void add_direct_tactics(std::vector<Tactic>& table);
+void add_winograd_tactics(std::vector<Tactic>& table, Isa isa);
+void add_channelwise_tactics(std::vector<Tactic>& table);
+void add_matmul_tactics(std::vector<Tactic>& table);
 void add_elementwise_tactics(std::vector<Tactic>& table);
 void add_normalize_tactics(std::vector<Tactic>& table);
 void add_pad_tactics(std::vector<Tactic>& table);

@@ -1,0 +1,143 @@
+#include "cpu/tactics/geometry.h"
+
+#include <fmt/core.h>
+
+#include "base/arithmetic.h"
+#include "cpu/tactic.h"
+
+namespace strop::cpu {
+namespace {
+
+SlidingAxis forward_axis(const WindowAxis& window, std::int64_t input, std::int64_t output) {
+  SlidingAxis axis = {.input = input,
+                      .output = output,
+                      .size = window.size,
+                      .positions = output,
+                      .input_step = window.stride,
+                      .before = window.pad_before.value(),
+                      .span = (window.size - 1) * window.dilation + 1,
+                      .phases = {{}}};
+  for (std::int64_t index = 0; index < window.size; ++index) {
+    axis.phases[0].push_back({index * window.dilation, index});
+  }
+  return axis;
+}
+
+/// Tap k reaches the outputs of one phase only, and there it acts as a tap of an ordinary convolution.
+SlidingAxis transposed_axis(const WindowAxis& window, std::int64_t input, std::int64_t output) {
+  const auto reach = [&](std::int64_t index) { return index * window.dilation - window.pad_before.value(); };
+  const auto lag = [&](std::int64_t index) { return floor_div(reach(index), window.stride); };
+  SlidingAxis axis = {.input = input,
+                      .output = output,
+                      .size = window.size,
+                      .positions = ceil_div(output, window.stride),
+                      .before = lag(window.size - 1),
+                      .span = lag(window.size - 1) - lag(0) + 1,
+                      .phases = std::vector<std::vector<Tap>>(window.stride)};
+  for (std::int64_t index = window.size - 1; index >= 0; --index) {
+    axis.phases[reach(index) - lag(index) * window.stride].push_back({axis.before - lag(index), index});
+  }
+  return axis;
+}
+
+std::optional<Geometry> window_geometry(const Node& node, const Window& window, std::int64_t groups) {
+  const Shape input = to_shape(node.inputs[0]->shape);
+  const Shape output = to_shape(node.output()->shape);
+  Geometry geometry = {input.front(), input.back(), output.back(), groups, 0};
+  const auto make_axis = node.as<op::ConvTranspose>() != nullptr ? transposed_axis : forward_axis;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const SlidingAxis axis = make_axis(window[i], input[i + 1], output[i + 1]);
+    if (axis.input == 1 && axis.is_pointwise()) {
+      continue;
+    }
+    if (geometry.rank == std::ssize(geometry.axes)) {
+      return std::nullopt;
+    }
+    geometry.axes[geometry.rank++] = axis;
+  }
+  geometry.rank = std::max(geometry.rank, 1);
+  return geometry;
+}
+
+std::optional<Geometry> matrix_geometry(const Node& node) {
+  const Shape left = to_shape(node.inputs[0]->shape);
+  const std::int64_t outputs = node.output()->shape.back().value();
+  if (element_count(to_shape(node.inputs[1]->shape)) != left.back() * outputs) {
+    return std::nullopt;
+  }
+  Geometry geometry = {.channels = left.back(), .outputs = outputs};
+  const auto add_axis = [&](int index, std::int64_t size) {
+    geometry.axes[index] = {.input = size, .output = size, .positions = size};
+    geometry.rank = index + 1;
+  };
+  const std::int64_t rows = element_count(left) / left.back();
+  // Images keep their rows, so that the product can join a chain of bands.
+  const std::int64_t width = left.size() == 4 && left[1] > 1 ? left[2] : 1;
+  add_axis(0, rows / width);
+  if (width > 1) {
+    add_axis(1, width);
+  }
+  return geometry;
+}
+
+}  // namespace
+
+std::optional<Geometry> Geometry::of(const Node& node) {
+  if (const auto* conv = node.as<op::Conv>(); conv != nullptr && is_plain_float(node)) {
+    return window_geometry(node, conv->window, conv->groups);
+  }
+  if (const auto* conv = node.as<op::ConvTranspose>(); conv != nullptr && is_plain_float(node)) {
+    return window_geometry(node, conv->window, conv->groups);
+  }
+  if (const auto* pool = node.as<op::Pool>(); pool != nullptr && is_plain_float(node)) {
+    return window_geometry(node, pool->window, node.output()->shape.back().value());
+  }
+  return node.as<op::MatMul>() != nullptr && is_plain_float(node) ? matrix_geometry(node) : std::nullopt;
+}
+
+std::array<std::int64_t, 3> Geometry::phase(std::int64_t index) const {
+  const std::int64_t outer = index / axes[2].output_step();
+  return {outer / axes[1].output_step(), outer % axes[1].output_step(), index % axes[2].output_step()};
+}
+
+Range Geometry::pixels_of(Range rows) const {
+  const SlidingAxis& axis = axes[0];
+  const auto first_pixel = [&](std::int64_t row) {
+    if (axis.output_step() > 1) {
+      row = row / axis.positions * axis.output + row % axis.positions * axis.output_step();
+    }
+    return row * axes[1].output * axes[2].output;
+  };
+  return {first_pixel(rows.begin), first_pixel(rows.end)};
+}
+
+std::optional<Bands> Geometry::bands() const {
+  if (phase_count() > 1) {
+    return std::nullopt;
+  }
+  const auto input_of = [axis = axes[0]](Range rows) {
+    const auto input_row = [&](std::int64_t row, std::int64_t offset) {
+      const std::int64_t cell = row % axis.positions * axis.input_step + offset - axis.before;
+      return row / axis.positions * axis.input + std::clamp<std::int64_t>(cell, 0, axis.input);
+    };
+    return Range{input_row(rows.begin, 0), input_row(rows.end - 1, axis.span)};
+  };
+  return Bands{.input_rows = batch * axes[0].input,
+               .rows = rows(),
+               .rows_per_image = axes[0].positions,
+               .input_of = input_of};
+}
+
+std::string Geometry::tap_pattern() const {
+  std::string text;
+  for (const SlidingAxis& axis : axes) {
+    if (axis.size > 1 || axis.output_step() > 1) {
+      for (const std::vector<Tap>& taps : axis.phases) {
+        text += taps.empty() ? " -" : fmt::format(" {}@{}", taps.front().index, taps.front().offset);
+      }
+    }
+  }
+  return text;
+}
+
+}  // namespace strop::cpu

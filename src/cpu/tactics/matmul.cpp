@@ -1,0 +1,266 @@
+// Matrix products that read their right side as it lies: those where it is not constant, and those with a
+// vector so sparse that most of the matrix need not be read.
+
+#include <cmath>
+#include <memory>
+
+#include "base/arithmetic.h"
+#include "cpu/tactics/epilogue.h"
+#include "cpu/tactics/geometry.h"
+#include "cpu/tactics/panels.h"
+#include "cpu/tactics/table.h"
+
+namespace strop::cpu {
+namespace {
+
+/// Below this many rows, packing the right side costs more than it saves.
+constexpr std::int64_t kFewRows = 12;
+
+/// c = a b over any leading axes. Each task packs the panels that it needs.
+class BatchedProduct {
+ public:
+  /// `b` has the shape [..., K, N], with any strides; `readable_columns` may be read in each of its rows.
+  BatchedProduct(const Job& job, const Layout& a, const Layout& b, const Layout& c,
+                 std::int64_t readable_columns)
+      : kernels_(kernels<ProductKernels>(job.machine.isa)),
+        lanes_(job.machine.lanes()),
+        rows_(c.shape[c.rank() - 2]),
+        depth_(a.shape.back()),
+        panels_(cut_into_panels(c.shape.back(), job.machine)),
+        block_depth_(
+            std::max<std::int64_t>(job.machine.l2_bytes / 8 / 4 / (kernels_.panel_vectors * lanes_), 1)),
+        block_rows_(std::max<std::int64_t>(job.machine.l2_bytes / 2 / 4 / depth_, 256)),
+        epilogue_(job) {
+    for (const Layout* operand : {&a, &b, &c}) {
+      Shape shape = c.shape;
+      std::copy(operand->shape.end() - 2, operand->shape.end(), shape.end() - 2);
+      operands_.push_back(broadcast_to(*operand, shape));
+    }
+    const bool by_columns = depth_ == 1 || b.strides[b.rank() - 2] == 1;
+    const bool by_rows = b.strides.back() == 1 && readable_columns >= round_up(c.shape.back(), lanes_);
+    if (by_columns && depth_ >= lanes_ && (rows_ < 4 || c.shape.back() < 4)) {
+      method_ = Method::dots;
+    } else if (by_rows && (rows_ <= kFewRows || b.strides[b.rank() - 2] <= kernels_.panel_vectors * lanes_)) {
+      method_ = Method::in_place;
+    }
+  }
+
+  std::int64_t panel_count() const { return std::ssize(panels_); }
+
+  std::size_t scratch_bytes() const {
+    return method_ == Method::packed ? std::min(depth_, block_depth_) * kernels_.panel_vectors * lanes_ * 4
+                                     : 0;
+  }
+
+  /// The rows are counted through all the matrices.
+  void run(Range rows, Range panels, const Frame& frame) const {
+    for_each_period(rows, rows_, [&](std::int64_t matrix, Range part) {
+      for_each_block(part, block_rows_, [&](Range block) { run_block(matrix, block, panels, frame); });
+    });
+    epilogue_.run_rest(rows, {panels_[panels.begin].begin, panels_[panels.end - 1].end}, frame);
+  }
+
+ private:
+  enum class Method : std::uint8_t { packed, in_place, dots };
+
+  static MatrixView matrix_of(const Layout& layout, std::int64_t matrix, const Frame& frame) {
+    std::int64_t offset = layout.offset;
+    for (int axis = layout.rank() - 3; axis >= 0 && matrix > 0; --axis) {
+      offset += matrix % layout.shape[axis] * layout.strides[axis];
+      matrix /= layout.shape[axis];
+    }
+    return {frame.at(layout.buffer, offset), layout.strides[layout.rank() - 2], layout.strides.back()};
+  }
+
+  void run_block(std::int64_t matrix, Range rows, Range panels, const Frame& frame) const {
+    const MatrixView a = matrix_of(operands_[0], matrix, frame);
+    const MatrixView b = matrix_of(operands_[1], matrix, frame);
+    const MatrixView c = matrix_of(operands_[2], matrix, frame);
+    Segment segment;
+    Product product = {.rows = rows.size(),
+                       .a = a.data + rows.begin * a.row_stride,
+                       .a_stride = a.row_stride,
+                       .segments = &segment,
+                       .segment_count = 1,
+                       .c_stride = c.row_stride};
+    for (std::int64_t index = panels.begin; index < panels.end; ++index) {
+      const Range columns = panels_[index];
+      const Finish finish = epilogue_.finish(matrix * rows_ + rows.begin, columns.begin, frame);
+      product.columns = columns.size();
+      product.c = const_cast<float*>(c.data) + rows.begin * c.row_stride + columns.begin;
+      for_each_block({0, depth_}, method_ == Method::dots ? depth_ : block_depth_, [&](Range part) {
+        segment = {part.begin, part.size()};
+        product.accumulate = part.begin > 0;
+        product.finish = part.end == depth_ ? &finish : nullptr;
+        product.b = b.data + part.begin * b.row_stride + columns.begin * b.column_stride;
+        product.b_stride = method_ == Method::dots ? b.column_stride : b.row_stride;
+        if (method_ == Method::packed) {
+          auto* packed = reinterpret_cast<float*>(frame.scratch);
+          product.b = packed;
+          product.b_stride = round_up(columns.size(), lanes_);
+          pack_block(b, part, columns, product.b_stride, packed);
+        }
+        (method_ == Method::dots ? kernels_.multiply_by_dots : kernels_.multiply)(product);
+      });
+    }
+  }
+
+  const ProductKernels& kernels_;
+  std::int64_t lanes_;
+  std::int64_t rows_;
+  std::int64_t depth_;
+  std::vector<Range> panels_;
+  std::int64_t block_depth_;
+  std::int64_t block_rows_;
+  Epilogue epilogue_;
+  std::vector<Layout> operands_;  ///< a, b and c, with the same leading axes
+  Method method_ = Method::packed;
+};
+
+double batched_seconds(const Problem& problem) {
+  const Shape shape = problem.output_shape();
+  const std::int64_t rows = shape[shape.size() - 2];
+  const std::int64_t depth = problem.input_shape(0).back();
+  const double one = product_seconds(static_cast<double>(rows), depth, 1, shape.back(), problem.machine) +
+                     problem.machine.seconds_for(8.0 * static_cast<double>(depth * shape.back()));
+  const std::int64_t matrices = element_count(shape) / (rows * shape.back());
+  return one * static_cast<double>(matrices);
+}
+
+void add_batched_step(Job& job, const Layout& a, const Layout& b, const Layout& c,
+                      std::int64_t readable_columns) {
+  const auto product = std::make_shared<const BatchedProduct>(job, a, b, c, readable_columns);
+  const std::int64_t rows = element_count(c.shape) / c.shape.back();
+  const bool one_matrix = rows == c.shape[c.rank() - 2];
+  const TaskGrid grid = TaskGrid::over(rows, product->panel_count(), one_matrix && 4 * c.shape.back() > rows,
+                                       batched_seconds(job), job.machine);
+  const auto run = [=](std::int64_t task, const Frame& frame) {
+    product->run(grid.rows_of(task), grid.panels_of(task), frame);
+  };
+  job.steps.push_back({grid.tasks(), run, product->scratch_bytes()});
+}
+
+bool is_constant_matrix(const Node& node) {
+  return node.inputs[1]->constant && Geometry::of(node);
+}
+
+std::optional<Cost> assess_batched(const Problem& problem) {
+  const Node& node = problem.node;
+  if (node.as<op::MatMul>() == nullptr || !is_plain_float(node) || is_constant_matrix(node)) {
+    return std::nullopt;
+  }
+  return Cost{batched_seconds(problem)};
+}
+
+void prepare_batched(Job& job) {
+  Layout b = job.inputs[1];
+  if (job.node.as<op::MatMul>()->transpose_b) {
+    std::iter_swap(b.shape.end() - 2, b.shape.end() - 1);
+    std::iter_swap(b.strides.end() - 2, b.strides.end() - 1);
+  }
+  add_batched_step(job, job.inputs[0], b, job.outputs[0], b.shape.back());
+}
+
+/// Rows of weights shorter than this are not worth skipping: memory is fetched in longer runs anyway.
+constexpr std::int64_t kShortestSkippedRow = 256;
+
+/// Whether a value comes from a ReLU, perhaps through pooling or a reshape, and so has many zeros.
+bool is_rectified(const Value& value) {
+  for (const Node* node = value.producer; node != nullptr; node = node->inputs[0]->producer) {
+    const auto* chain = node->as<op::Elementwise>();
+    const Program& program = chain != nullptr ? chain->program : node->epilogue;
+    if (!program.empty()) {
+      const Function last = program.instructions.back().function;
+      return last == Function::maximum || last == Function::clamp;
+    }
+    if (node->as<op::Reshape>() == nullptr && node->as<op::Transpose>() == nullptr &&
+        node->as<op::Pool>() == nullptr) {
+      break;
+    }
+  }
+  return false;
+}
+
+std::optional<Cost> assess_sparse(const Problem& problem) {
+  const Node& node = problem.node;
+  if (node.as<op::MatMul>() == nullptr || !is_constant_matrix(node) || !is_rectified(*node.inputs[0]) ||
+      problem.output_shape().back() < kShortestSkippedRow) {
+    return std::nullopt;
+  }
+  const auto bytes = static_cast<double>(node.inputs[1]->constant->byte_size());
+  const double streaming = problem.machine.seconds_to_stream(bytes, problem.model_bytes);
+  const Shape shape = problem.output_shape();
+  return Cost{element_count(shape) == shape.back() ? 0.75 * streaming + 1e-6
+                                                   : batched_seconds(problem) + 2 * streaming};
+}
+
+/// The weights row by row, and after them a 1 if all are finite: only then may a zero's products be left out.
+const float* pack_rows(Job& job, std::int64_t depth, std::int64_t columns, std::int64_t width) {
+  return job.pack("rows", depth * width + 1, [&](float* packed) {
+    const std::span<const float> weights = job.node.inputs[1]->constant->values<const float>();
+    pack_block(weight_matrix(job.node, weights.data()), {0, depth}, {0, columns}, width, packed);
+    packed[depth * width] =
+        std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); }) ? 1 : 0;
+  });
+}
+
+/// Each task sums the rows of weights for its share of the vector; a second step adds up the shares.
+void prepare_sparse(Job& job) {
+  const std::int64_t depth = job.inputs[0].shape.back();
+  const std::int64_t columns = job.outputs[0].shape.back();
+  const std::int64_t rows = element_count(job.outputs[0].shape) / columns;
+  const std::int64_t width = round_up(columns, job.machine.lanes());
+  const float* weights = pack_rows(job, depth, columns, width);
+  if (rows > 1) {
+    Layout b = job.adopt(weights, {depth, width});
+    b.shape.back() = columns;
+    add_batched_step(job, *job.inputs[0].reshaped({rows, depth}), b,
+                     *job.outputs[0].reshaped({rows, columns}), width);
+    return;
+  }
+
+  const ProductKernels& product = kernels<ProductKernels>(job.machine.isa);
+  const std::int64_t tasks = job.machine.task_count(assess_sparse(job)->seconds, depth);
+  const Layout shares = job.temporary({tasks, width});
+  const bool skips_zeros = weights[depth * width] == 1;
+  const auto sum_share = [=, &product, input = job.inputs[0]](std::int64_t task, const Frame& frame) {
+    const Range share = Range{0, depth}.piece(task, tasks);
+    auto* starts = reinterpret_cast<const float**>(frame.scratch);
+    auto* values = reinterpret_cast<float*>(starts + share.size());
+    RowSum sum = {starts, values, 0, width, frame.at(shares) + task * width};
+    for (std::int64_t k = share.begin; k < share.end; ++k) {
+      starts[sum.count] = weights + k * width;
+      values[sum.count] = frame.at(input)[k];
+      sum.count += values[sum.count] != 0 || !skips_zeros ? 1 : 0;
+    }
+    std::fill_n(sum.sums, width, 0.0F);
+    product.add_rows(sum);
+  };
+  job.steps.push_back({tasks, sum_share, ceil_div(depth, tasks) * (sizeof(float*) + sizeof(float))});
+
+  const auto add_shares = [=, &product, panels = cut_into_panels(columns, job.machine),
+                           output = job.outputs[0], ones = std::vector<float>(tasks, 1),
+                           epilogue = Epilogue(job)](std::int64_t, const Frame& frame) {
+    const Segment all = {0, tasks};
+    Product total = {.rows = 1, .a = ones.data(), .segments = &all, .segment_count = 1, .b_stride = width};
+    for (const Range& panel : panels) {
+      const Finish finish = epilogue.finish(0, panel.begin, frame);
+      total.columns = panel.size();
+      total.b = frame.at(shares) + panel.begin;
+      total.c = frame.at(output) + panel.begin;
+      total.finish = &finish;
+      product.multiply(total);
+    }
+    epilogue.run_rest({0, 1}, {0, columns}, frame);
+  };
+  job.steps.push_back({.run = add_shares});
+}
+
+}  // namespace
+
+void add_matmul_tactics(std::vector<Tactic>& table) {
+  table.push_back({"matmul_batched", Access::rows, assess_batched, prepare_batched});
+  table.push_back({"matmul_sparse", Access::pitched, assess_sparse, prepare_sparse});
+}
+
+}  // namespace strop::cpu

@@ -1,0 +1,328 @@
+// Convolutions in fewer multiplications. A block of tiles is transformed, multiplied at each point by one
+// panel of transformed weights after another, and transformed back, all without leaving the cache.
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <memory>
+
+#include "base/arithmetic.h"
+#include "cpu/knob.h"
+#include "cpu/tactics/epilogue.h"
+#include "cpu/tactics/table.h"
+#include "cpu/tactics/winograd_shape.h"
+
+namespace strop::cpu {
+namespace {
+
+/// How the tiles are cut into blocks, and the scratch that one needs.
+struct TileBlocking {
+  std::int64_t tiles = 1;
+  std::int64_t panel_width = 0;
+  /// From point to point, in the transformed input and in the products. An odd number of cache lines, so that
+  /// the points of a tile fall into different sets of the cache.
+  std::int64_t input_stride = 0;
+  std::int64_t product_stride = 0;
+  std::size_t scratch_bytes = 0;
+  std::int64_t weight_floats = 0;
+
+  TileBlocking(const WinogradShape& shape, const Machine& machine) {
+    const ProductKernels& product = kernels<ProductKernels>(machine.isa);
+    const std::int64_t outputs = round_up(shape.geometry.outputs, machine.lanes());
+    panel_width = std::min<std::int64_t>(outputs, product.panel_vectors * machine.lanes());
+    weight_floats = shape.points() * shape.depth() * outputs * shape.output_phases();
+
+    // Weights that stay in cache cost nothing to read again, so blocks can be small.
+    const bool weights_stay = weight_floats * 4 <= machine.l2_bytes / 2;
+    const std::int64_t budget =
+        weights_stay ? machine.l2_bytes / knob("WSMALL", 6) : machine.l2_bytes * knob("WBIG", 60) / 100;
+    const std::int64_t fitting = budget / (shape.points() * (shape.tile_channels() + panel_width) * 4);
+    const std::int64_t fewest = std::max<std::int64_t>(weights_stay ? 12 : knob("WMIN", 54),
+                                                       4 * (shape.input_tiles_of({0, 1}).size() - 1));
+    tiles = std::min(round_up(std::max(fitting, fewest), product.tile_rows), shape.tiles());
+
+    const std::int64_t rows_crossed = ceil_div(tiles, shape.across.tiles);
+    const std::int64_t images_crossed = ceil_div(tiles, shape.tiles_per_image());
+    const std::int64_t input_tiles =
+        tiles + (rows_crossed + 1) * (shape.across.chunks - 1) +
+        (images_crossed + 1) * (shape.down.chunks - 1) * shape.across.input_tiles();
+    const auto odd_lines = [](std::int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; };
+    input_stride = odd_lines(input_tiles * shape.tile_channels());
+    product_stride = odd_lines(tiles * panel_width);
+    scratch_bytes =
+        shape.points() * (input_stride + product_stride) * sizeof(float) + tiles * sizeof(std::int64_t);
+  }
+};
+
+/// The chunks of a tile lie in the tiles to its right and below.
+std::vector<Segment> chunk_segments(const WinogradShape& shape) {
+  std::vector<Segment> segments;
+  for (std::int64_t chunk = 0; chunk < shape.down.chunks; ++chunk) {
+    segments.push_back({chunk * shape.across.input_tiles() * shape.tile_channels(),
+                        shape.across.chunks * shape.tile_channels()});
+  }
+  return segments;
+}
+
+class WinogradConvolution {
+ public:
+  WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, const std::string& name)
+      : shape_(shape),
+        form_(form),
+        kernels_(kernels<ProductKernels>(job.machine.isa)),
+        blocking_(shape, job.machine),
+        depth_blocks_(chunk_segments(shape), job.machine),
+        input_(job.inputs[0]),
+        input_pitch_(*input_.pitch()),
+        output_(job.outputs[0]),
+        output_pitch_(*output_.pitch()),
+        epilogue_(job),
+        zeros_(shape.geometry.channels) {
+    std::int64_t floats = 0;
+    for (const Range& columns : cut_into_panels(shape.geometry.outputs, job.machine)) {
+      panels_.push_back({columns, round_up(columns.size(), job.machine.lanes()), floats});
+      floats += shape.output_phases() * phase_floats(panels_.back());
+    }
+    weights_ = job.pack(name + shape.geometry.tap_pattern(), floats, [&](float* packed) {
+      const MatrixView matrix =
+          weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data());
+      for (const Panel& panel : panels_) {
+        for (std::int64_t phase = 0; phase < shape.output_phases(); ++phase) {
+          shape.pack_panels(matrix, phase, panel.columns, panel.width,
+                            packed + panel.first_float + phase * phase_floats(panel));
+        }
+      }
+    });
+  }
+
+  const TileBlocking& blocking() const { return blocking_; }
+  std::int64_t panel_count() const { return std::ssize(panels_); }
+
+  void run(Range tiles, Range panels, const Frame& frame) const {
+    for_each_block(tiles, blocking_.tiles, [&](Range block) { run_block(block, panels, frame); });
+  }
+
+  /// The tiles that make up some rows, which start and end at the edges of tiles.
+  Range tiles_of(Range rows) const {
+    const std::int64_t height = shape_.geometry.axes[0].positions;
+    const auto first_tile = [&](std::int64_t row) {
+      return (row / height * shape_.down.tiles + ceil_div(row % height, form_.down.outputs)) *
+             shape_.across.tiles;
+    };
+    return {first_tile(rows.begin), first_tile(rows.end)};
+  }
+
+ private:
+  struct Panel {
+    Range columns;
+    std::int64_t width = 0;
+    std::int64_t first_float = 0;
+  };
+
+  std::int64_t phase_floats(const Panel& panel) const {
+    return shape_.points() * shape_.depth() * panel.width;
+  }
+
+  void run_block(Range tiles, Range panels, const Frame& frame) const {
+    auto* const inputs = reinterpret_cast<float*>(frame.scratch);
+    float* const products = inputs + shape_.points() * blocking_.input_stride;
+    const Range input_tiles = shape_.input_tiles_of(tiles);
+    transform_input(input_tiles, inputs, frame);
+
+    Product product = {.rows = tiles.size(), .a_stride = shape_.tile_channels()};
+    if (shape_.input_tile_of(tiles.end - 1) - input_tiles.begin >= tiles.size()) {
+      auto* offsets = reinterpret_cast<std::int64_t*>(products + shape_.points() * blocking_.product_stride);
+      for (std::int64_t i = 0; i < tiles.size(); ++i) {
+        offsets[i] = (shape_.input_tile_of(tiles.begin + i) - input_tiles.begin) * product.a_stride;
+      }
+      product.a_offsets = offsets;
+    }
+
+    const float* const first_weight = weights_ + panels_[panels.begin].first_float;
+    product.b = first_weight;
+    for (std::int64_t index = panels.begin; index < panels.end; ++index) {
+      const Panel& panel = panels_[index];
+      product.columns = product.b_stride = product.c_stride = panel.width;
+      for (std::int64_t phase = 0; phase < shape_.output_phases(); ++phase) {
+        for (std::int64_t point = 0; point < shape_.points(); ++point) {
+          const bool is_last =
+              point + 1 == shape_.points() && phase + 1 == shape_.output_phases() && index + 1 == panels.end;
+          product.a = inputs + point * blocking_.input_stride;
+          product.c = products + point * blocking_.product_stride;
+          product.upcoming = is_last ? first_weight : product.b + depth_blocks_.depth() * panel.width;
+          depth_blocks_.multiply(product, kernels_);
+        }
+        transform_output(tiles, phase, panel, products, frame);
+      }
+    }
+    run_rest_of_epilogue(tiles, {panels_[panels.begin].columns.begin, panels_[panels.end - 1].columns.end},
+                         frame);
+  }
+
+  /// The cells of one phase of an axis that fall on the input.
+  static Range real_cells(const SlidingAxis& axis, std::int64_t phase) {
+    return {ceil_div(axis.before - phase, axis.input_step),
+            ceil_div(axis.input + axis.before - phase, axis.input_step)};
+  }
+
+  void transform_input(Range input_tiles, float* inputs, const Frame& frame) const {
+    const SlidingAxis& down = shape_.geometry.axes[0];
+    const SlidingAxis& across = shape_.geometry.axes[1];
+    const std::int64_t channels = shape_.geometry.channels;
+    const std::int64_t per_image = shape_.down.input_tiles() * shape_.across.input_tiles();
+    for_each_period(input_tiles, per_image, [&](std::int64_t image, Range tiles) {
+      for (std::int64_t phase = 0; phase < shape_.input_phases(); ++phase) {
+        const std::int64_t y = phase / shape_.across.input_phases;
+        const std::int64_t x = phase % shape_.across.input_phases;
+        const std::int64_t corner = (image * down.input + y - down.before) * across.input + x - across.before;
+        Range rows = real_cells(down, y);
+        // Past the last window lies input that a chain of bands may not have made.
+        rows.end = std::min(rows.end, ceil_div(down.cells() - y, down.input_step));
+        const Range columns = real_cells(across, x);
+        form_.transform_input(
+            {frame.at(input_.buffer, input_.offset + corner * input_pitch_),
+             down.input_step * across.input * input_pitch_, across.input_step * input_pitch_, rows.begin,
+             rows.end, columns.begin, columns.end, zeros_.data()},
+            {tiles.begin, tiles.size(), shape_.across.input_tiles(), channels, inputs + phase * channels,
+             blocking_.input_stride, shape_.tile_channels()});
+      }
+      inputs += tiles.size() * shape_.tile_channels();
+    });
+  }
+
+  void transform_output(Range block, std::int64_t phase, const Panel& panel, float* products,
+                        const Frame& frame) const {
+    const SlidingAxis& down = shape_.geometry.axes[0];
+    const SlidingAxis& across = shape_.geometry.axes[1];
+    const std::int64_t y = phase / across.output_step();
+    const std::int64_t x = phase % across.output_step();
+    for_each_period(block, shape_.tiles_per_image(), [&](std::int64_t image, Range tiles) {
+      const std::int64_t corner = (image * down.output + y) * across.output + x;
+      form_.transform_output(
+          {tiles.begin, tiles.size(), shape_.across.tiles, panel.columns.size(), products,
+           blocking_.product_stride, panel.width},
+          {frame.at(output_.buffer, output_.offset + corner * output_pitch_ + panel.columns.begin),
+           output_pitch_, down.output_step() * across.output, across.output_step(), down.positions_of(y),
+           across.positions_of(x), epilogue_.finish(corner, panel.columns.begin, frame)});
+      products += tiles.size() * panel.width;
+    });
+  }
+
+  /// Goes through the block's pixels in runs that are as long as they can be.
+  void run_rest_of_epilogue(Range block, Range columns, const Frame& frame) const {
+    const SlidingAxis& down = shape_.geometry.axes[0];
+    const SlidingAxis& across = shape_.geometry.axes[1];
+    const std::int64_t height = form_.down.outputs * down.output_step();
+    const std::int64_t width = form_.across.outputs * across.output_step();
+    if (!epilogue_.has_rest()) {
+      return;
+    }
+    Range pending;
+    for_each_period(block, shape_.across.tiles, [&](std::int64_t tile_row, Range tiles) {
+      const std::int64_t top = tile_row % shape_.down.tiles * height;
+      const std::int64_t first_line = tile_row / shape_.down.tiles * down.output;
+      for (std::int64_t y = top; y < std::min(top + height, down.output); ++y) {
+        const std::int64_t start = (first_line + y) * across.output;
+        if (pending.end != start + tiles.begin * width) {
+          epilogue_.run_rest(pending, columns, frame);
+          pending.begin = start + tiles.begin * width;
+        }
+        pending.end = start + std::min(tiles.end * width, across.output);
+      }
+    });
+    epilogue_.run_rest(pending, columns, frame);
+  }
+
+  WinogradShape shape_;
+  const WinogradForm& form_;
+  const ProductKernels& kernels_;
+  TileBlocking blocking_;
+  DepthBlocks depth_blocks_;
+  Layout input_;
+  std::int64_t input_pitch_;
+  Layout output_;
+  std::int64_t output_pitch_;
+  Epilogue epilogue_;
+  std::vector<float> zeros_;
+  std::vector<Panel> panels_;
+  const float* weights_ = nullptr;
+};
+
+std::optional<WinogradShape> winograd_shape(const Node& node, const WinogradForm& form) {
+  if ((node.as<op::Conv>() == nullptr && node.as<op::ConvTranspose>() == nullptr) ||
+      !node.inputs[1]->constant) {
+    return std::nullopt;
+  }
+  const std::optional<Geometry> geometry = Geometry::of(node);
+  return geometry ? WinogradShape::of(*geometry, form) : std::nullopt;
+}
+
+Cost winograd_cost(const Problem& problem, const WinogradShape& shape) {
+  const Machine& machine = problem.machine;
+  const TileBlocking blocking(shape, machine);
+  const auto blocks = static_cast<double>(ceil_div(shape.tiles(), blocking.tiles));
+  const double tiles = static_cast<double>(shape.tiles()) / blocks;
+  const double products =
+      static_cast<double>(shape.points() * shape.output_phases()) *
+      product_seconds(tiles, shape.depth(), shape.down.chunks, shape.geometry.outputs, machine);
+  const auto bytes = static_cast<double>(blocking.weight_floats * 4);
+  const double first =
+      overlapped_seconds(products, machine.seconds_to_stream(bytes, std::max(bytes, problem.model_bytes)));
+  const double later = overlapped_seconds(products, machine.seconds_to_stream(bytes, 1.5 * bytes));
+
+  const std::int64_t input_vectors = shape.input_tiles_of({0, shape.tiles()}).size() * shape.input_phases() *
+                                     (2 * ceil_div(shape.geometry.channels, machine.lanes()) + 1) / 2;
+  const std::int64_t output_vectors =
+      shape.tiles() * shape.output_phases() * ceil_div(shape.geometry.outputs, machine.lanes());
+  const double per_point = 2 + 0.35 * (shape.down.form.points() + shape.across.form.points());
+  const double transforms =
+      per_point * static_cast<double>(shape.points() * (input_vectors + output_vectors));
+  return {first + (blocks - 1) * later + Machine::seconds_for_vectors(transforms),
+          blocking.scratch_bytes * machine.threads};
+}
+
+void prepare_winograd(Job& job, const WinogradForm& form, const std::string& name) {
+  const WinogradShape shape = *winograd_shape(job.node, form);
+  const auto convolution = std::make_shared<const WinogradConvolution>(job, shape, form, name);
+  const TileBlocking& blocking = convolution->blocking();
+
+  // Threads that share out the tiles each stream all the weights, which is slow with few tiles to use them
+  // on.
+  const bool few_tiles = shape.tiles() < knob("FEW", 24) * job.machine.threads;
+  TaskGrid grid = TaskGrid::over(shape.tiles(), convolution->panel_count(), few_tiles,
+                                 winograd_cost(job, shape).seconds, job.machine);
+  grid.row_parts =
+      std::min(grid.row_parts, round_up(ceil_div(shape.tiles(), blocking.tiles), job.machine.threads));
+  Step step = {
+      .tasks = grid.tasks(), .scratch_bytes = blocking.scratch_bytes, .bands = shape.geometry.bands()};
+  step.run = [=](std::int64_t task, const Frame& frame) {
+    convolution->run(grid.rows_of(task), grid.panels_of(task), frame);
+  };
+  if (step.bands) {
+    step.bands->granule = form.down.outputs;
+    step.bands->efficient_rows = ceil_div(blocking.tiles * 2 / 3, shape.across.tiles) * form.down.outputs;
+    step.bands->weight_bytes = blocking.weight_floats * 4;
+    step.bands->run = [=](Range rows, const Frame& frame) {
+      convolution->run(convolution->tiles_of(rows), {0, grid.panels}, frame);
+    };
+  }
+  job.steps.push_back(std::move(step));
+}
+
+}  // namespace
+
+void add_winograd_tactics(std::vector<Tactic>& table, Isa isa) {
+  const WinogradKernels& family = kernels<WinogradKernels>(isa);
+  for (const WinogradForm& form : std::span(family.forms, family.form_count)) {
+    const std::string name = fmt::format("winograd_{}x{}_{}x{}", form.down.outputs, form.across.outputs,
+                                         form.down.taps, form.across.taps);
+    const auto assess = [&form](const Problem& problem) {
+      const std::optional<WinogradShape> shape = winograd_shape(problem.node, form);
+      return shape ? std::optional(winograd_cost(problem, *shape)) : std::nullopt;
+    };
+    table.push_back(
+        {name, Access::pitched, assess, [&form, name](Job& job) { prepare_winograd(job, form, name); }});
+  }
+}
+
+}  // namespace strop::cpu

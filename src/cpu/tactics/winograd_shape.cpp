@@ -1,0 +1,112 @@
+#include "cpu/tactics/winograd_shape.h"
+
+#include "base/arithmetic.h"
+
+namespace strop::cpu {
+namespace {
+
+/// With fewer channels or outputs than this, the transforms outweigh the products.
+constexpr std::int64_t kFewestChannels = 8;
+
+std::optional<TiledAxis> tile_axis(const SlidingAxis& axis, const ToomCook& form) {
+  const std::int64_t taps = ceil_div(axis.span, axis.input_step);
+  const std::int64_t chunks = ceil_div(taps, form.taps);
+  const bool saves = form.points() == 1 || chunks * form.points() < taps * form.outputs;
+  if (!saves || (chunks > 1 && form.outputs != form.taps) || axis.span > 2 * axis.size) {
+    return std::nullopt;
+  }
+  return TiledAxis{form, std::min(axis.input_step, axis.span), axis.output_step(), chunks,
+                   ceil_div(axis.positions, form.outputs)};
+}
+
+/// What a weight along an axis contributes to a point, within one chunk and pair of phases.
+struct Contribution {
+  std::int64_t index = 0;
+  float factor = 0;
+};
+
+std::vector<Contribution> contributions(const SlidingAxis& axis, const ToomCook& form,
+                                        std::int64_t output_phase, std::int64_t input_phase,
+                                        std::int64_t chunk, int point) {
+  std::vector<Contribution> result;
+  for (const Tap& tap : axis.phases[output_phase]) {
+    const std::int64_t position = tap.offset / axis.input_step;
+    if (tap.offset % axis.input_step == input_phase && position / form.taps == chunk) {
+      const double factor = form.weight_factor(point, static_cast<int>(position % form.taps));
+      if (factor != 0) {
+        result.push_back({tap.index, static_cast<float>(factor)});
+      }
+    }
+  }
+  return result;
+}
+
+/// to += factor * from, in a form that every compiler vectorises.
+void add_scaled(const float* __restrict from, float factor, std::int64_t count, float* __restrict to) {
+  constexpr std::int64_t kGroup = 8;
+  std::int64_t i = 0;
+  for (; i + kGroup <= count; i += kGroup) {
+    for (std::int64_t j = 0; j < kGroup; ++j) {
+      to[i + j] += factor * from[i + j];
+    }
+  }
+  for (; i < count; ++i) {
+    to[i] += factor * from[i];
+  }
+}
+
+}  // namespace
+
+std::optional<WinogradShape> WinogradShape::of(const Geometry& geometry, const WinogradForm& form) {
+  const std::optional<TiledAxis> down = tile_axis(geometry.axes[0], form.down);
+  const std::optional<TiledAxis> across = tile_axis(geometry.axes[1], form.across);
+  if (!down || !across || geometry.rank > 2 || geometry.groups > 1) {
+    return std::nullopt;
+  }
+  const WinogradShape shape = {geometry, *down, *across};
+  if (shape.depth() < kFewestChannels || geometry.outputs < kFewestChannels) {
+    return std::nullopt;
+  }
+  return shape;
+}
+
+std::int64_t WinogradShape::input_tile_of(std::int64_t tile) const {
+  const std::int64_t row = tile / across.tiles;
+  const std::int64_t input_row = row + row / down.tiles * (down.chunks - 1);
+  return input_row * across.input_tiles() + tile % across.tiles;
+}
+
+Range WinogradShape::input_tiles_of(Range tiles) const {
+  return {input_tile_of(tiles.begin),
+          input_tile_of(tiles.end - 1) + (down.chunks - 1) * across.input_tiles() + across.chunks};
+}
+
+void WinogradShape::pack_panels(const MatrixView& weights, std::int64_t output_phase, Range columns,
+                                std::int64_t width, float* to) const {
+  const std::int64_t block = geometry.channels * width;
+  std::vector<float> taps(geometry.taps() * block);
+  pack_block(weights, {0, geometry.taps() * geometry.channels}, columns, width, taps.data());
+
+  const std::array<std::int64_t, 3> phase = geometry.phase(output_phase);
+  for (int point = 0; point < points(); ++point) {
+    for (std::int64_t chunk = 0; chunk < down.chunks * across.chunks; ++chunk) {
+      for (std::int64_t input_phase = 0; input_phase < input_phases(); ++input_phase, to += block) {
+        const auto rows =
+            contributions(geometry.axes[0], down.form, phase[0], input_phase / across.input_phases,
+                          chunk / across.chunks, point / across.form.points());
+        const auto cells =
+            contributions(geometry.axes[1], across.form, phase[1], input_phase % across.input_phases,
+                          chunk % across.chunks, point % across.form.points());
+        std::fill_n(to, block, 0.0F);
+        for (const Contribution& y : rows) {
+          for (const Contribution& x : cells) {
+            add_scaled(&taps[(y.index * geometry.axes[1].size + x.index) * block], y.factor * x.factor, block,
+                       to);
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace strop::cpu

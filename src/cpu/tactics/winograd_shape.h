@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "cpu/kernels/winograd.h"
+#include "cpu/tactics/geometry.h"
+#include "cpu/tactics/panels.h"
+
+namespace strop::cpu {
+
+/// How one axis of any convolution is brought to a form F(m, r).
+///
+/// A stride splits the input into phases, which count as further channels, and a transposed stride splits the
+/// output likewise. A window longer than r is cut into chunks of r taps. That needs m = r, for then chunk c
+/// of a tile reads the transformed input of the tile c further on, and no more has to be transformed.
+struct TiledAxis {
+  ToomCook form;
+  std::int64_t input_phases = 1;
+  std::int64_t output_phases = 1;
+  std::int64_t chunks = 1;
+  std::int64_t tiles = 1;
+
+  std::int64_t input_tiles() const { return tiles + chunks - 1; }
+};
+
+/// A convolution of one or two axes as a product at each point of a form: the rows are tiles, the sum runs
+/// over chunks, input phases and channels, and the columns are outputs, once for each output phase.
+struct WinogradShape {
+  Geometry geometry;
+  TiledAxis down;
+  TiledAxis across;
+
+  /// Nothing where the form does not suit the window, whatever the size of the image.
+  static std::optional<WinogradShape> of(const Geometry& geometry, const WinogradForm& form);
+
+  std::int64_t points() const { return std::int64_t{down.form.points()} * across.form.points(); }
+  std::int64_t input_phases() const { return down.input_phases * across.input_phases; }
+  std::int64_t output_phases() const { return down.output_phases * across.output_phases; }
+  std::int64_t tile_channels() const { return input_phases() * geometry.channels; }
+  std::int64_t depth() const { return down.chunks * across.chunks * tile_channels(); }
+  std::int64_t tiles_per_image() const { return down.tiles * across.tiles; }
+  std::int64_t tiles() const { return geometry.batch * tiles_per_image(); }
+
+  /// The first input tile that an output tile reads. Both are counted through the batch.
+  std::int64_t input_tile_of(std::int64_t tile) const;
+
+  /// All the input tiles from the first that these output tiles read to the last.
+  Range input_tiles_of(Range tiles) const;
+
+  /// Writes the panel for these columns of an output phase, `width` wide, for one point after another.
+  void pack_panels(const MatrixView& weights, std::int64_t output_phase, Range columns, std::int64_t width,
+                   float* to) const;
+};
+
+}  // namespace strop::cpu

@@ -1,0 +1,126 @@
+#include <gtest/gtest.h>
+
+#include <limits>
+
+#include "cpu/tactic_check.h"
+
+namespace strop::cpu {
+namespace {
+
+struct WindowLimits {
+  int most_axes = 3;
+  std::vector<std::int64_t> sizes = {1, 1, 2, 3, 3, 4, 5, 7};
+  double irregular = 0.3;  ///< the chance of a stride, and of a dilation
+};
+
+/// A random window and an input that it fits, without the channels.
+std::pair<Window, Shape> random_window(RandomCase& test, const WindowLimits& limits, bool transposed) {
+  const std::int64_t axes = std::min<std::int64_t>(test.one_of({1, 2, 2, 2, 3}), limits.most_axes);
+  const bool square = test.chance(0.6);
+  Window window;
+  Shape shape = {test.one_of({1, 1, 2, 3})};
+  for (std::int64_t axis = 0; axis < axes; ++axis) {
+    WindowAxis next = {.size = std::min<std::int64_t>(test.one_of(limits.sizes), axes == 3 ? 3 : 99),
+                       .stride = test.chance(limits.irregular) ? test.between(2, 3) : 1,
+                       .dilation = test.chance(limits.irregular / 2) ? test.between(2, 3) : 1};
+    next = square && axis > 0 ? window.front() : next;
+    const std::int64_t span = (next.size - 1) * next.dilation + 1;
+    const std::int64_t most_pad = transposed ? (span - 1) / 2 : span - 1;
+    next.pad_before = test.chance(0.3) ? 0 : test.between(0, most_pad);
+    next.pad_after = test.chance(0.3) ? 0 : test.between(transposed ? -1 : 0, most_pad);
+    const std::int64_t least =
+        transposed ? 1 : std::max<std::int64_t>(span - (next.pad_before + next.pad_after).value(), 1);
+    shape.push_back(least + test.between(0, std::array{90, 17, 5}[axes - 1]));
+    window.push_back(next);
+  }
+  return {window, shape};
+}
+
+void add_convolution(RandomCase& test, const WindowLimits& limits, std::int64_t groups, std::int64_t channels,
+                     std::int64_t outputs) {
+  const bool transposed = test.chance(0.25);
+  auto [window, shape] = random_window(test, limits, transposed);
+  shape.push_back(groups * channels);
+  Shape weight_shape;
+  std::ranges::transform(window, std::back_inserter(weight_shape), &WindowAxis::size);
+  weight_shape.insert(weight_shape.end(), {channels, groups * outputs});
+  Value* weights =
+      test.chance(0.9) ? test.constant(test.noise(weight_shape)) : test.strided_input(weight_shape);
+  const Op op = transposed ? Op(op::ConvTranspose{window, groups}) : Op(op::Conv{window, groups});
+  test.output(test.with_epilogue(op, {test.strided_input(shape), weights}));
+}
+
+TEST(Convolution, Direct) {
+  check_tactics({"direct"}, 300, [](RandomCase& test) {
+    const std::int64_t groups = test.one_of({1, 1, 1, 2, 6});
+    const std::int64_t outputs =
+        test.chance(0.3) && groups == 1 ? test.between(30, 140) : test.between(1, 20);
+    add_convolution(test, {}, groups, test.between(1, outputs > 20 ? 6 : 20), outputs);
+  });
+}
+
+TEST(Convolution, Winograd) {
+  const auto make = [](RandomCase& test) {
+    const bool wide = test.chance(0.2);
+    add_convolution(test, {2, {1, 2, 3, 3, 3, 4, 5, 7, 9}, 0.25}, 1, test.between(2, wide ? 9 : 20),
+                    wide ? test.between(60, 80) : test.between(8, 20));
+  };
+  check_tactics({"winograd"}, 200, make, 4e-5);
+}
+
+TEST(Convolution, Depthwise) {
+  check_tactics({"depthwise"}, 300,
+                [](RandomCase& test) { add_convolution(test, {}, test.between(1, 40), 1, 1); });
+}
+
+TEST(Pooling, AllKinds) {
+  check_tactics({"pool"}, 300, [](RandomCase& test) {
+    auto [window, shape] = random_window(test, {}, false);
+    for (WindowAxis& axis : window) {
+      // A dilated window could otherwise see nothing but padding.
+      axis.dilation = axis.pad_before + axis.pad_after == 0 ? axis.dilation : 1;
+      axis.pad_before = min(axis.pad_before, axis.size - 1);
+      axis.pad_after = min(axis.pad_after, axis.size - 1);
+    }
+    shape.push_back(test.between(1, 40));
+    const op::Pool pool = {static_cast<op::Pooling>(test.between(0, 2)), window};
+    test.output(test.with_epilogue(pool, {test.strided_input(shape)}));
+  });
+}
+
+TEST(MatMul, AnyOperands) {
+  check_tactics({"matmul_batched", "direct"}, 300, [](RandomCase& test) {
+    Shape a = {test.one_of({1, 2, 5, 13, 40}), test.between(1, 150)};
+    Shape b = {a.back(), test.chance(0.3) ? test.one_of({1, 16, 64, 128}) : test.between(1, 150)};
+    const bool transposed = test.chance(0.5);
+    if (transposed) {
+      std::swap(b[0], b[1]);
+    }
+    for (std::int64_t axis = test.between(0, 2); axis > 0; --axis) {
+      const std::int64_t size = test.between(1, 3);
+      a.insert(a.begin(), test.chance(0.8) ? size : 1);
+      b.insert(b.begin(), test.chance(0.5) ? size : 1);
+    }
+    Value* right = test.chance(0.5) ? test.constant(test.noise(b)) : test.strided_input(b);
+    test.output(test.with_epilogue(op::MatMul{transposed}, {test.strided_input(a), right}));
+  });
+}
+
+TEST(MatMul, SkipsZerosOnlyWhileWeightsAreFinite) {
+  check_tactics({"matmul_sparse"}, 60, [](RandomCase& test) {
+    const std::int64_t depth = test.between(1, 200);
+    const Program relu = {2, {{Function::maximum, {0, 1}}}};
+    Value* x = test.input(test.noise({test.one_of({1, 1, 1, 3, 20}), depth}));
+    x = test.graph.add_node(op::Elementwise{relu}, {x, test.constant(Tensor::of<float>({}, {0}))})->output();
+    const bool transposed = test.chance(0.5);
+    const std::int64_t columns = test.between(256, 400);
+    const Tensor weights = test.noise(transposed ? Shape{columns, depth} : Shape{depth, columns});
+    if (test.chance(0.3)) {
+      weights.values<float>()[0] = std::numeric_limits<float>::infinity();
+    }
+    test.output(test.with_epilogue(op::MatMul{transposed}, {x, test.constant(weights)}));
+  });
+}
+
+}  // namespace
+}  // namespace strop::cpu
