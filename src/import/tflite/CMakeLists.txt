@@ -8,5 +8,7 @@ add_custom_command(
 
 strop_component(import_tflite USES strop_import_common strop_import_tensorflow)
 target_sources(strop_import_tflite PRIVATE ${generated}/schema_generated.h)
-target_include_directories(strop_import_tflite SYSTEM PRIVATE ${generated})
-target_link_libraries(strop_import_tflite PRIVATE flatbuffers::flatbuffers)
+target_include_directories(strop_import_tflite SYSTEM PRIVATE ${generated}
+  $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+# Without its locale object, all that Strop uses of FlatBuffers is in the headers.
+target_compile_definitions(strop_import_tflite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
