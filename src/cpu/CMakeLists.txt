@@ -24,11 +24,15 @@ file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 foreach(isa ${STROP_ISAS})
   set(target strop_kernels_${isa})
   add_library(${target} OBJECT ${kernels})
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE "STROP_BUILT_ISAS=${built_isas}" STROP_KERNEL_ISA=${isa}
                              HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
   # Below -O3, GCC keeps the sums of a tile in memory.
-  target_compile_options(${target} PRIVATE ${${isa}_flags} -O3 -fno-math-errno)
+  target_compile_options(${target} PRIVATE ${${isa}_flags} -O3 -fno-math-errno -fno-trapping-math)
   target_sources(strop_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+  if(STROP_TESTS AND isa MATCHES "avx")
+    add_test(NAME ${isa}_symbols COMMAND_EXPAND_LISTS
+             COMMAND ${PROJECT_SOURCE_DIR}/tests/cpu/check_kernel_symbols.sh $<TARGET_OBJECTS:${target}>)
+  endif()
 endforeach()

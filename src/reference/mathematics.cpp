@@ -5,6 +5,7 @@
 
 #include "reference/numbers.h"
 #include "reference/operators.h"
+#include "reference/random.h"
 
 namespace strop::reference {
 namespace {
@@ -116,16 +117,14 @@ Tensor compute(const op::Determinant& /*op*/, const Call& call) {
   return convert(result, call.dtype());
 }
 
-Tensor compute(const op::Random& op, const Call& call) {
-  const std::vector<std::uint64_t> key = to_vector<std::uint64_t>(call[0]);
-  const std::uint64_t state = random_bits(random_bits(random_bits(0, key[0]), key[1]), op.stream);
-  Tensor result(DType::f32, call.shape());
-  const std::span numbers = result.values<float>();
+void fill_random(const op::Random& random, const std::int64_t* key, std::int64_t first,
+                 std::span<float> numbers) {
+  const std::uint64_t state = random_bits(random_bits(random_bits(0, key[0]), key[1]), random.stream);
   // Each draw gives two numbers, which Box and Muller's transform can turn into two normal ones.
   for (std::size_t i = 0; i < numbers.size(); i += 2) {
-    const std::uint64_t bits = random_bits(state, i / 2);
+    const std::uint64_t bits = random_bits(state, (first + i) / 2);
     std::complex pair(unit_float(bits), unit_float(bits >> 32));
-    if (op.normal) {
+    if (random.normal) {
       pair =
           std::polar(std::sqrt(-2 * std::log(1 - pair.real())), 2 * std::numbers::pi_v<float> * pair.imag());
     }
@@ -134,6 +133,11 @@ Tensor compute(const op::Random& op, const Call& call) {
       numbers[i + 1] = pair.imag();
     }
   }
+}
+
+Tensor compute(const op::Random& op, const Call& call) {
+  Tensor result(DType::f32, call.shape());
+  fill_random(op, elements<std::int64_t>(call[0]), 0, result.values<float>());
   return result;
 }
 

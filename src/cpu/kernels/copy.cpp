@@ -54,12 +54,19 @@ template <class T>
 HWY_NOINLINE void copy_elements(const CopyBlock& block, const void* source, void* target) {
   const auto* from = static_cast<const T*>(source);
   auto* to = static_cast<T*>(target);
-  if (block.columns.from != 1 || block.columns.to != 1 || block.columns.size < 8) {
+  const std::int64_t count = block.columns.size;
+  const bool has_long_rows = block.columns.to == 1 && count >= 8;
+  if (has_long_rows && block.columns.from == 1) {
+    for_each_row(block, from, to, [&](const T* row, T* copy) { std::memcpy(copy, row, count * sizeof(T)); });
+  } else if (has_long_rows && block.columns.from == 0) {
+    for_each_row(block, from, to, [&](const T* row, T* HWY_RESTRICT copy) {
+      for (std::int64_t column = 0; column < count; ++column) {
+        std::memcpy(copy + column, row, sizeof(T));
+      }
+    });
+  } else {
     copy_one_by_one(block, from, to);
-    return;
   }
-  const std::size_t bytes = block.columns.size * sizeof(T);
-  for_each_row(block, from, to, [&](const T* row, T* copy) { std::memcpy(copy, row, bytes); });
 }
 
 /// Fills each row of the target, a vector at a time, with `read(row of the source, offset, lanes)`.

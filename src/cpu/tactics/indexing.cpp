@@ -197,7 +197,7 @@ Step slice_step(const Job& job, const Layout& tensor, const Layout& list, bool g
   const double moved = 2 * count * static_cast<double>(bytes);
   const double seconds =
       Machine::seconds_for_vectors(8 * count) + job.machine.seconds_to_stream(moved, moved);
-  return shared_step(job.machine, gathers ? seconds : 0, addresser.count(), body);
+  return shared_step(job.machine, gathers ? seconds : 0, {addresser.count()}, body);
 }
 
 std::optional<Cost> assess_gather(const Problem& problem) {

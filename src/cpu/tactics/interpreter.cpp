@@ -179,9 +179,10 @@ Step program_step(const Program& program, const std::vector<Layout>& inputs, con
   const std::int64_t count = element_count(output.shape);
   const std::int64_t granule = interpreter.columns() > kLargestBlock ? kFloatsPerLine : interpreter.columns();
   const double seconds = machine.seconds_for(static_cast<double>(count) * (instruction_count(program) + 2));
-  return shared_step(machine, seconds, ceil_div(count, granule), [=](Range granules, const Frame& frame) {
-    interpreter.run_elements({granules.begin * granule, std::min(granules.end * granule, count)}, frame);
-  });
+  const auto body = [interpreter](Range elements, const Frame& frame) {
+    interpreter.run_elements(elements, frame);
+  };
+  return shared_step(machine, seconds, {count, granule}, body);
 }
 
 }  // namespace strop::cpu

@@ -90,10 +90,8 @@ void LinePass::run_staged(const float* x, std::byte* y, std::int64_t count, cons
 
 Step LinePass::step(const Machine& machine) const {
   const std::int64_t granule = route_ == Route::along ? 1 : machine.lanes();
-  const auto body = [pass = *this, granule](Range granules, const Frame& frame) {
-    pass.run({granules.begin * granule, std::min(granules.end * granule, pass.count())}, frame);
-  };
-  return shared_step(machine, seconds_, ceil_div(count(), granule), body, scratch_bytes());
+  const auto body = [pass = *this](Range lines, const Frame& frame) { pass.run(lines, frame); };
+  return shared_step(machine, seconds_, {count(), granule}, body, scratch_bytes());
 }
 
 }  // namespace strop::cpu

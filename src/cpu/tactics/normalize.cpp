@@ -65,7 +65,7 @@ void normalize_lines(Job& job, const Grouping& grouping) {
       epilogue.run_elements({first * length, end * length}, frame);
     }
   };
-  job.steps.push_back(shared_step(job.machine, pass.seconds(), pass.count(), body, pass.scratch_bytes()));
+  job.steps.push_back(shared_step(job.machine, pass.seconds(), {pass.count()}, body, pass.scratch_bytes()));
 }
 
 /// Pools the moments [bands, 2, channels] of one image, into a center and a factor for each channel.
@@ -129,7 +129,7 @@ void normalize_groups(Job& job, const Grouping& grouping) {
                      frame.at(moments) + band * 2 * channels, channels});
     }
   };
-  job.steps.push_back(shared_step(job.machine, one_pass(job).seconds, grouping.images * bands, measure));
+  job.steps.push_back(shared_step(job.machine, one_pass(job).seconds, {grouping.images * bands}, measure));
 
   const Layout centers = job.temporary(grouping.statistics_shape);
   const Layout factors = job.temporary(grouping.statistics_shape);
@@ -141,7 +141,7 @@ void normalize_groups(Job& job, const Grouping& grouping) {
   };
   const double seconds =
       Machine::seconds_for_vectors(4.0 * static_cast<double>(element_count(moments.shape)));
-  job.steps.push_back(shared_step(job.machine, seconds, grouping.images, pool));
+  job.steps.push_back(shared_step(job.machine, seconds, {grouping.images}, pool));
 
   std::vector<Layout> inputs = job.inputs;
   inputs.insert(inputs.end(), {centers, factors});

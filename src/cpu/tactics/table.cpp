@@ -13,6 +13,11 @@ std::vector<Tactic> make_table(Isa isa) {
   add_matmul_tactics(table);
   add_elementwise_tactics(table);
   add_normalize_tactics(table);
+  add_attention_tactics(table);
+  add_ordered_tactics(table);
+  add_recurrent_tactics(table);
+  add_resize_tactics(table);
+  add_typed_tactics(table);
   add_pad_tactics(table);
   add_indexing_tactics(table);
   add_reduction_tactics(table);

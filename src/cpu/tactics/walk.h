@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "cpu/machine.h"
 #include "cpu/step.h"
 #include "graph/ops.h"
@@ -110,14 +111,22 @@ class Walk {
   std::vector<Axis> outer_;
 };
 
-/// A step whose tasks share `count` items between them, by calling `body(items, frame)`. One thread would
-/// take `seconds` for them all.
+/// Work that can be cut at any multiple of a granule.
+struct Items {
+  std::int64_t count = 0;
+  std::int64_t granule = 1;
+};
+
+/// A step whose tasks share the items between them, by calling `body(range, frame)`. One thread would take
+/// `seconds` for them all.
 template <class Body>
-Step shared_step(const Machine& machine, double seconds, std::int64_t count, Body body,
+Step shared_step(const Machine& machine, double seconds, Items items, Body body,
                  std::size_t scratch_bytes = 0) {
-  const std::int64_t tasks = machine.task_count(seconds, count);
-  auto run = [all = Range{0, count}, tasks, body = std::move(body)](std::int64_t task, const Frame& frame) {
-    body(tasks == 1 ? all : all.piece(task, tasks), frame);
+  const Range granules = {0, ceil_div(items.count, items.granule)};
+  const std::int64_t tasks = machine.task_count(seconds, granules.size());
+  auto run = [items, granules, tasks, body = std::move(body)](std::int64_t task, const Frame& frame) {
+    const Range share = tasks == 1 ? granules : granules.piece(task, tasks);
+    body(Range{share.begin * items.granule, std::min(share.end * items.granule, items.count)}, frame);
   };
   return {tasks, std::move(run), scratch_bytes};
 }

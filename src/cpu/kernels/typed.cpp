@@ -1,0 +1,232 @@
+// Plain loops, which the compiler vectorises.
+
+#include "cpu/kernels/typed.h"
+
+#include <limits>
+
+#include "base/half.h"
+#include "cpu/kernels/simd.h"
+
+namespace strop::cpu::HWY_NAMESPACE {
+namespace {
+
+/// A boolean as it lies in memory: 0 or 1.
+using Flag = std::uint8_t;
+
+template <class Formula, class Result, class... Operands>
+HWY_FLATTEN void map_elements(const void* const* operands, void* results, std::int64_t count) {
+  const auto loop = [count](Result* HWY_RESTRICT to, const Operands* HWY_RESTRICT... from) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      to[i] = static_cast<Result>(Formula()(from[i]...));
+    }
+  };
+  [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    loop(static_cast<Result*>(results), static_cast<const Operands*>(operands[kIndex])...);
+  }
+  (std::index_sequence_for<Operands...>());
+}
+
+template <class Result, class... Operands, class Formula>
+TypedKernel mapping(Formula /*formula*/) {
+  return map_elements<Formula, Result, Operands...>;
+}
+
+template <class T>
+TypedKernel selection() {
+  return mapping<T, Flag, T, T>([](Flag test, T a, T b) { return test != 0 ? a : b; });
+}
+
+template <class T>
+TypedKernel comparison(Function function) {
+  switch (function) {
+    case Function::equal:
+      return mapping<Flag, T, T>([](T a, T b) { return a == b; });
+    case Function::less:
+      return mapping<Flag, T, T>([](T a, T b) { return a < b; });
+    case Function::less_equal:
+      return mapping<Flag, T, T>([](T a, T b) { return a <= b; });
+    default:
+      return nullptr;
+  }
+}
+
+template <class T>
+TypedKernel bit_function(Function function) {
+  switch (function) {
+    case Function::bit_and:
+      return mapping<T, T, T>([](T a, T b) { return a & b; });
+    case Function::bit_or:
+      return mapping<T, T, T>([](T a, T b) { return a | b; });
+    case Function::bit_xor:
+      return mapping<T, T, T>([](T a, T b) { return a ^ b; });
+    case Function::select:
+      return selection<T>();
+    default:
+      return comparison<T>(function);
+  }
+}
+
+template <class T>
+TypedKernel integer_function(Function function) {
+  using Wrapping = std::make_unsigned_t<T>;
+  // The processor refuses to divide the lowest integer by -1.
+  static constexpr auto kRemainder = [](T a, T b) -> T { return b == 0 || b == -1 ? 0 : a % b; };
+  switch (function) {
+    case Function::abs:
+      return mapping<T, T>(
+          [](T a) { return a < 0 ? 0 - static_cast<Wrapping>(a) : static_cast<Wrapping>(a); });
+    case Function::negate:
+      return mapping<T, T>([](Wrapping a) { return 0 - a; });
+    case Function::add:
+      return mapping<T, T, T>([](Wrapping a, Wrapping b) { return a + b; });
+    case Function::subtract:
+      return mapping<T, T, T>([](Wrapping a, Wrapping b) { return a - b; });
+    case Function::multiply:
+      return mapping<T, T, T>([](Wrapping a, Wrapping b) { return a * b; });
+    case Function::divide:
+      return mapping<T, T, T>(
+          [](T a, T b) -> T { return b == 0 || b == -1 ? static_cast<Wrapping>(a) * b : a / b; });
+    case Function::remainder:
+      return mapping<T, T, T>(kRemainder);
+    case Function::modulo:
+      return mapping<T, T, T>([](T a, T b) {
+        const T rest = kRemainder(a, b);
+        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+      });
+    case Function::minimum:
+      return mapping<T, T, T>([](T a, T b) { return a < b ? a : b; });
+    case Function::maximum:
+      return mapping<T, T, T>([](T a, T b) { return a > b ? a : b; });
+    case Function::clamp:
+      return mapping<T, T, T, T>([](T a, T low, T high) {
+        const T raised = a > low ? a : low;
+        return raised < high ? raised : high;
+      });
+    default:
+      return bit_function<T>(function);
+  }
+}
+
+TypedKernel applying(Function function, DType dtype) {
+  switch (dtype) {
+    case DType::f32:
+      if (function == Function::is_nan) {
+        return mapping<Flag, float>([](float a) { return __builtin_isnan(a); });
+      }
+      return function == Function::select ? selection<std::int32_t>() : comparison<float>(function);
+    case DType::boolean:
+      if (function == Function::bit_not) {
+        return mapping<Flag, Flag>([](Flag a) { return a == 0; });
+      }
+      return bit_function<Flag>(function);
+    case DType::u8:
+      return bit_function<std::uint8_t>(function);
+    case DType::i32:
+      return integer_function<std::int32_t>(function);
+    case DType::i64:
+      return integer_function<std::int64_t>(function);
+    default:
+      return nullptr;
+  }
+}
+
+/// Truncates and saturates; NaN gives 0.
+template <class Integer>
+HWY_INLINE Integer to_integer(float x) {
+  constexpr Integer kMost = std::numeric_limits<Integer>::max();
+  constexpr auto kLow = static_cast<float>(std::numeric_limits<Integer>::min());
+  constexpr auto kHigh = static_cast<float>(kMost);  // which may round up, out of range
+  const float raised = x < kLow ? kLow : x;
+  const auto within = static_cast<std::conditional_t<sizeof(Integer) < 8, std::int32_t, Integer>>(
+      raised < kHigh ? raised : 0);
+  return x >= kHigh ? kMost : within;
+}
+
+/// Calls `body` with a value of the type in which `dtype` is stored, if that is a common one.
+template <class Body>
+TypedKernel with_common_type(DType dtype, Body body) {
+  switch (dtype) {
+    case DType::f32:
+      return body(float{});
+    case DType::i8:
+      return body(std::int8_t{});
+    case DType::i32:
+      return body(std::int32_t{});
+    case DType::i64:
+      return body(std::int64_t{});
+    case DType::u8:
+    case DType::boolean:
+      return body(std::uint8_t{});
+    default:
+      return nullptr;
+  }
+}
+
+TypedKernel casting(DType from, DType to) {
+  if (from == DType::f16 && to == DType::f32) {
+    return mapping<float, std::uint16_t>([](std::uint16_t a) { return from_float16(a); });
+  }
+  if (from == DType::f32 && to == DType::f16) {
+    return mapping<std::uint16_t, float>([](float a) { return to_float16(a); });
+  }
+  return with_common_type(from, [to]<class From>(From) {
+    if (to == DType::boolean) {
+      return mapping<Flag, From>([](From a) { return a != 0; });
+    }
+    return with_common_type(to, []<class To>(To) {
+      if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+        return mapping<To, From>([](From a) { return to_integer<To>(a); });
+      } else {
+        return mapping<To, From>([](From a) { return a; });
+      }
+    });
+  });
+}
+
+template <class T>
+TypedKernel quantizer() {
+  return mapping<T, float, float, T>([](float x, float scale, T zero_point) {
+    return to_integer<T>(__builtin_rintf(x / scale) + zero_point);
+  });
+}
+
+TypedKernel quantizing(DType dtype) {
+  if (dtype == DType::i8) {
+    return quantizer<std::int8_t>();
+  }
+  return dtype == DType::u8 ? quantizer<std::uint8_t>() : nullptr;
+}
+
+template <class T, class Wide = std::int32_t>
+TypedKernel dequantizer() {
+  return mapping<float, T, float, T>(
+      [](Wide q, float scale, Wide zero_point) { return static_cast<float>(q - zero_point) * scale; });
+}
+
+TypedKernel dequantizing(DType dtype) {
+  switch (dtype) {
+    case DType::i8:
+      return dequantizer<std::int8_t>();
+    case DType::u8:
+      return dequantizer<std::uint8_t>();
+    case DType::i32:
+      return dequantizer<std::int32_t, std::int64_t>();
+    default:
+      return nullptr;
+  }
+}
+
+constexpr TypedKernels kTypedKernels = {applying, casting, quantizing, dequantizing};
+
+}  // namespace
+}  // namespace strop::cpu::HWY_NAMESPACE
+
+namespace strop::cpu {
+
+template <Isa>
+const TypedKernels& TypedKernels::table() {
+  return HWY_NAMESPACE::kTypedKernels;
+}
+template const TypedKernels& TypedKernels::table<HWY_NAMESPACE::kIsa>();
+
+}  // namespace strop::cpu
