@@ -1,5 +1,7 @@
 #include "engine/engine_file.h"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <mutex>
 #include <set>
@@ -18,6 +20,7 @@ using BlobIndex = std::uint64_t;
 
 struct StoredSource {
   BlobIndex content = 0;
+  std::vector<BlobIndex> external_data;
   Excerpt excerpt;
 };
 
@@ -30,7 +33,7 @@ struct Manifest {
   std::map<std::int64_t, std::string> tactics;
   std::map<std::string, BlobIndex> packed;
   std::optional<StoredSource> source;
-  /// The blobs that a load for the same target does not read.
+  /// The constants that a load for the same target does not read.
   std::vector<BlobIndex> spare;
 };
 
@@ -117,12 +120,10 @@ void write_engine_file(const std::filesystem::path& path, const Blueprint& bluep
   }
 
   if (const std::optional<Source>& source = blueprint.source) {
-    if (!source->model || source->model->external_data().empty()) {
-      manifest.source = {blobs.add(source->content.span), source->excerpt};
-      manifest.spare.push_back(manifest.source->content);
+    manifest.source = {.content = blobs.add(source->content.span), .excerpt = source->excerpt};
+    for (const Bytes& file : source->external_data) {
+      manifest.source->external_data.push_back(blobs.add(file.span));
     }
-    require(manifest.graph || manifest.source,
-            "a model with external data can be saved only once its shapes are known; give them with --shape");
   }
 
   PlainEncoder writer;
@@ -139,9 +140,17 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
   if (manifest.target.device != here.device || manifest.target.build != here.build) {
     manifest.tactics.clear();
     manifest.packed.clear();
-    manifest.spare = manifest.source ? std::vector{manifest.source->content} : std::vector<BlobIndex>();
+    manifest.spare.clear();
   }
-  blueprint.check_unread = check_when_needed(file, manifest.spare);
+  std::vector<BlobIndex> unread = manifest.spare;
+  if (const std::optional<StoredSource>& stored = manifest.source) {
+    const auto unchecked = [&](BlobIndex index) { return file->blob(unread.emplace_back(index)); };
+    blueprint.source = {.content = unchecked(stored->content), .excerpt = stored->excerpt};
+    std::ranges::transform(stored->external_data, std::back_inserter(blueprint.source->external_data),
+                           unchecked);
+  }
+  blueprint.check_unread = check_when_needed(file, std::move(unread));
+
   std::set<BlobIndex> settled(manifest.spare.begin(), manifest.spare.end());
   const auto fetch = [&](BlobIndex index) {
     if (settled.insert(index).second) {
@@ -162,9 +171,6 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
     blueprint.graph = std::make_shared<const Graph>(deserialize(fetch(*manifest.graph).span, fetch_tensor));
     require(blueprint.graph->inputs().size() == blueprint.ports.inputs.size(),
             "the stored graph has other inputs");
-  }
-  if (manifest.source) {
-    blueprint.source = {.content = fetch(manifest.source->content), .excerpt = manifest.source->excerpt};
   }
   return blueprint;
 }

@@ -105,6 +105,7 @@ class Loader {
     Source source = {.content = read_model_file(path_),
                      .excerpt = {options_.shapes, options_.ranges, options_.outputs, options_.signature}};
     source.model = with_context(path_.string(), [&] { return open_model(source.content, path_); });
+    source.external_data = source.model->external_data();
 
     // A timing cache that is named must get this model's timings, which a cached engine would not give it.
     const Cache* const engines = options_.timing_cache.empty() ? cache() : nullptr;
@@ -130,7 +131,7 @@ class Loader {
     PlainEncoder key;
     key.write_all(fingerprint(source.content.text()), source.excerpt, here_, options_.precision,
                   options_.tune, options_.tune_budget, options_.workspace_limit);
-    for (const Bytes& file : source.model->external_data()) {
+    for (const Bytes& file : source.external_data) {
       key.write_all(fingerprint(file.text()));
     }
     return fingerprint(key.take_bytes());

@@ -83,7 +83,7 @@ std::shared_ptr<const Lowering> LateLowerer::obtain(const Ports& ports, std::spa
 
   if (!source_.model) {
     context_->check_unread();
-    source_.model = open_model(source_.content, {});
+    source_.model = open_model(source_.content, {}, source_.external_data);
   }
   ImportRequest request = make_request(*source_.model, source_.excerpt);
   for (std::size_t index = 0; index < inputs.size(); ++index) {

@@ -23,6 +23,7 @@ struct Excerpt {
 /// All that it takes to lower a model again.
 struct Source {
   Bytes content;
+  std::vector<Bytes> external_data;
   Excerpt excerpt;
   /// Null where the content has not been parsed yet.
   std::shared_ptr<const Model> model;

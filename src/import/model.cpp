@@ -9,10 +9,11 @@
 
 namespace strop {
 
-std::unique_ptr<Model> open_model(const Bytes& content, const std::filesystem::path& path) {
+std::unique_ptr<Model> open_model(const Bytes& content, const std::filesystem::path& path,
+                                  const std::vector<Bytes>& external) {
   switch (detect_format(content.text())) {
     case Format::onnx:
-      return open_onnx(content, path);
+      return open_onnx(content, path, external);
     case Format::graph_def:
       return open_graph_def(content);
     case Format::uff:

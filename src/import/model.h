@@ -65,8 +65,10 @@ class Model {
 Bytes read_model_file(const std::filesystem::path& path);
 
 /// Parses a model, whose format is known from its content. Anything else gets an Error that says what it
-/// is. `path` is where the content came from, for external data; it may be empty.
-std::unique_ptr<Model> open_model(const Bytes& content, const std::filesystem::path& path);
+/// is. `path` is where the content came from, for external data; it may be empty if there is none, or
+/// if `external` has what `external_data` gave when this content was last opened.
+std::unique_ptr<Model> open_model(const Bytes& content, const std::filesystem::path& path,
+                                  const std::vector<Bytes>& external = {});
 
 std::unique_ptr<Model> open_model(const std::filesystem::path& path);
 

@@ -1,9 +1,8 @@
 #include "measure/benchmark.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <ctime>
+#include <fstream>
 #include <random>
 #include <utility>
 
@@ -17,10 +16,16 @@ namespace {
 
 constexpr std::int64_t kFewestRuns = 5;
 
+/// getrusage would count the process that started this one too.
 std::size_t peak_memory_bytes() {
-  rusage usage = {};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<std::size_t>(usage.ru_maxrss) * 1024;
+  std::ifstream status("/proc/self/status");
+  std::size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") {
+      status >> kibibytes;
+    }
+  }
+  return kibibytes * 1024;
 }
 
 Shape made_up_shape(const TensorInfo& input) {

@@ -39,7 +39,8 @@ class SizeSymbols {
       } else if (meaningless_.contains(dimension.name)) {
         shape.push_back(Dim::size_symbol(fmt::format("{}[{}]", value.name, shape.size())));
       } else {
-        shape.push_back(named_.emplace(dimension.name, Dim::size_symbol(std::string(dimension.name))).first->second);
+        shape.push_back(
+            named_.emplace(dimension.name, Dim::size_symbol(std::string(dimension.name))).first->second);
       }
     }
     return shape;
@@ -58,8 +59,8 @@ const typename Protos::value_type* find_named(const Protos& protos, std::string_
 
 class OnnxModel final : public Model {
  public:
-  OnnxModel(const Bytes& content, const std::filesystem::path& path)
-      : model_(parse_model(content.text())), graph_(model_.graph), tensors_(content, model_, path) {
+  OnnxModel(const Bytes& content, const std::filesystem::path& path, const std::vector<Bytes>& external)
+      : model_(parse_model(content.text())), graph_(model_.graph), tensors_(content, model_, path, external) {
     require(!graph_.outputs.empty(), "this ONNX model has no outputs");
     std::unordered_set<std::string_view> defined;
     for (const TensorProto& initializer : graph_.initializers) {
@@ -84,7 +85,8 @@ class OnnxModel final : public Model {
   }
 
   Graph lower(const ImportRequest& request) const override {
-    return lower_for_batch(inputs_, request, [this](const ImportRequest& own) { return lower_as_asked(own); });
+    return lower_for_batch(inputs_, request,
+                           [this](const ImportRequest& own) { return lower_as_asked(own); });
   }
 
   std::vector<Bytes> external_data() const override { return tensors_.external_files(); }
@@ -141,7 +143,8 @@ class OnnxModel final : public Model {
     for (const std::string& name : request.outputs) {
       require_tensor(name);
     }
-    return request.outputs.empty() ? names_of(graph_.outputs) : Names(request.outputs.begin(), request.outputs.end());
+    return request.outputs.empty() ? names_of(graph_.outputs)
+                                   : Names(request.outputs.begin(), request.outputs.end());
   }
 
   Schedule schedule_for(const ImportRequest& request) const {
@@ -160,8 +163,9 @@ class OnnxModel final : public Model {
     std::vector<Declaration> inputs;
     for (const Declaration& input : inputs_) {
       if (const auto given = request.shapes.find(input.name); given != request.shapes.end()) {
-        require(!input.shape || input.shape->size() == given->second.size(), "input '{}' has shape {}, and cannot take {}",
-                input.name, to_string(input.shape.value_or(Dims())), to_string(given->second));
+        require(!input.shape || input.shape->size() == given->second.size(),
+                "input '{}' has shape {}, and cannot take {}", input.name,
+                to_string(input.shape.value_or(Dims())), to_string(given->second));
         inputs.push_back({input.name, input.dtype, given->second});
       } else if (part.used.contains(input.name) || !whole.used.contains(input.name)) {
         inputs.push_back(input);
@@ -195,8 +199,8 @@ class OnnxModel final : public Model {
     }
     scope.lower(b, graph_, part);
     for (const std::string_view name : outputs_for(request)) {
-      graph.add_output(std::string(name),
-                       with_context(fmt::format("output '{}'", name), [&] { return scope.find(name).plain(); }));
+      graph.add_output(std::string(name), with_context(fmt::format("output '{}'", name),
+                                                       [&] { return scope.find(name).plain(); }));
     }
     graph.remove_unused();
     return graph;
@@ -212,6 +216,7 @@ class OnnxModel final : public Model {
 }  // namespace
 }  // namespace strop::onnx
 
-std::unique_ptr<strop::Model> strop::open_onnx(const Bytes& content, const std::filesystem::path& path) {
-  return std::make_unique<onnx::OnnxModel>(content, path);
+std::unique_ptr<strop::Model> strop::open_onnx(const Bytes& content, const std::filesystem::path& path,
+                                               const std::vector<Bytes>& external) {
+  return std::make_unique<onnx::OnnxModel>(content, path, external);
 }

@@ -9,8 +9,9 @@
 
 namespace strop {
 
-/// Parses an ONNX model. External data is read from beside `path`, which may be empty where there is none.
-std::unique_ptr<Model> open_onnx(const Bytes& content, const std::filesystem::path& path);
+/// Parses an ONNX model. External data is read from beside `path`, unless `external` has it.
+std::unique_ptr<Model> open_onnx(const Bytes& content, const std::filesystem::path& path,
+                                 const std::vector<Bytes>& external = {});
 
 /// The supported operators, sorted. Those outside the standard domain have their domain and a dot in front.
 std::vector<std::string> onnx_operators();

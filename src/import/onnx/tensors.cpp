@@ -22,32 +22,19 @@ struct DataType {
 
 /// In the order of TensorProto.DataType.
 constexpr auto kDataTypes = std::to_array<DataType>({
-    {{"undefined"}, false},
-    {{"float32", DType::f32}},
-    {{"uint8", DType::u8}},
-    {{"int8", DType::i8}},
-    {{"uint16", DType::u16}},
-    {{"int16", DType::i16}},
-    {{"int32", DType::i32}},
-    {{"int64", DType::i64}},
-    {{"string"}, false},
-    {{"bool", DType::boolean}},
-    {{"float16", DType::f16}},
-    {{"float64", DType::f64}},
-    {{"uint32", DType::u32}},
-    {{"uint64", DType::u64}},
-    {{"complex64"}, false},
-    {{"complex128"}, false},
-    {{"bfloat16", DType::bf16}},
-    {{"float8e4m3fn", DType::f32, 8, 3, 7}},
-    {{"float8e4m3fnuz"}, false},
-    {{"float8e5m2", DType::f32, 8, 2, 15}},
-    {{"float8e5m2fnuz"}, false},
-    {{"uint4", DType::u8, 4}},
-    {{"int4", DType::i8, 4}},
-    {{"float4e2m1", DType::f32, 4, 1, 1}},
-    {{"float8e8m0"}, false},
-    {{"uint2", DType::u8, 2}},
+    {{"undefined"}, false},      {{"float32", DType::f32}},
+    {{"uint8", DType::u8}},      {{"int8", DType::i8}},
+    {{"uint16", DType::u16}},    {{"int16", DType::i16}},
+    {{"int32", DType::i32}},     {{"int64", DType::i64}},
+    {{"string"}, false},         {{"bool", DType::boolean}},
+    {{"float16", DType::f16}},   {{"float64", DType::f64}},
+    {{"uint32", DType::u32}},    {{"uint64", DType::u64}},
+    {{"complex64"}, false},      {{"complex128"}, false},
+    {{"bfloat16", DType::bf16}}, {{"float8e4m3fn", DType::f32, 8, 3, 7}},
+    {{"float8e4m3fnuz"}, false}, {{"float8e5m2", DType::f32, 8, 2, 15}},
+    {{"float8e5m2fnuz"}, false}, {{"uint4", DType::u8, 4}},
+    {{"int4", DType::i8, 4}},    {{"float4e2m1", DType::f32, 4, 1, 1}},
+    {{"float8e8m0"}, false},     {{"uint2", DType::u8, 2}},
     {{"int2", DType::i8, 2}},
 });
 
@@ -134,7 +121,8 @@ fs::path locate_external(std::string_view location, const fs::path& model) {
 }  // namespace
 
 const ElementType& element_type(std::int64_t data_type) {
-  require(data_type >= 0 && data_type < std::ssize(kDataTypes), "element type {} is not supported", data_type);
+  require(data_type >= 0 && data_type < std::ssize(kDataTypes), "element type {} is not supported",
+          data_type);
   const DataType& entry = kDataTypes[data_type];
   require(entry.supported, "tensors of type {} are not supported", entry.type.name);
   return entry.type;
@@ -146,10 +134,15 @@ DType dtype_from(std::int64_t data_type) {
   return type.dtype;
 }
 
-TensorStore::TensorStore(Bytes content, const ModelProto& model, const fs::path& path)
+TensorStore::TensorStore(Bytes content, const ModelProto& model, const fs::path& path,
+                         const std::vector<Bytes>& external)
     : content_(std::move(content)) {
   std::map<fs::path, Bytes> files;
   for (const std::string_view location : model.external_locations) {
+    if (external.size() == model.external_locations.size()) {
+      external_files_.emplace(location, external[external_files_.size()]);
+      continue;
+    }
     const auto [file, is_new] = files.try_emplace(locate_external(location, path));
     if (is_new) {
       file->second = read_file(file->first);
@@ -164,7 +157,8 @@ Bytes TensorStore::bytes_of(const TensorProto& tensor, const ElementType& type) 
     const ExternalData& external = *tensor.external_data;
     const Bytes& file = external_files_.at(external.location);
     const std::int64_t per_width = type.narrow_bits == 0 ? 1 : 8 / type.narrow_bits;
-    const std::uint64_t length = external.length.value_or(ceil_div(element_count(tensor.dims), per_width) * width);
+    const std::uint64_t length =
+        external.length.value_or(ceil_div(element_count(tensor.dims), per_width) * width);
     require(external.offset <= file.span.size() && length <= file.span.size() - external.offset,
             "external data '{}' is truncated: it has {} bytes, and {} are wanted from offset {}",
             external.location, file.span.size(), length, external.offset);

@@ -31,8 +31,10 @@ DType dtype_from(std::int64_t data_type);
 /// The bytes of a model's file, and of the files beside it that hold its external data.
 class TensorStore {
  public:
-  /// Reads the external files. Fails on any that lies outside the folder of `path`.
-  TensorStore(Bytes content, const ModelProto& model, const std::filesystem::path& path);
+  /// Reads the external files, unless `external` has them as `external_files` gives them. Fails on any that
+  /// lies outside the folder of `path`.
+  TensorStore(Bytes content, const ModelProto& model, const std::filesystem::path& path,
+              const std::vector<Bytes>& external);
 
   /// The tensor refers to the file's bytes, where they are dense, aligned and of one of the graph's types.
   Tensor decode(const TensorProto& tensor) const;

@@ -1,0 +1,57 @@
+# Each target first installs what it lacks. Python's packages go into the active environment, or else .venv.
+
+VENV ?= $(or $(VIRTUAL_ENV),.venv)
+PRESET ?= release
+
+BUILD := build/$(PRESET)
+PYTHON := $(abspath $(VENV))/bin/python
+SETUP := scripts/setup $(abspath $(VENV))
+CPP_FILES = $(shell find include src tests python bench -name '*.h' -o -name '*.cpp')
+
+export PYTHONPATH := $(abspath $(BUILD)/python)
+
+.PHONY: build demo test sanitize bench lint format configure
+
+build: configure
+	cmake --build $(BUILD) --target strop strop_cli strop_python
+
+demo: build build/models/resnet_dream.onnx
+	$(BUILD)/strop run build/models/resnet_dream.onnx
+	$(BUILD)/strop bench build/models/resnet_dream.onnx
+
+test: configure
+	$(SETUP) test
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	$(PYTHON) -m pytest
+
+sanitize:
+	$(SETUP)
+	cmake --preset sanitize
+	cmake --build build/sanitize
+	ctest --test-dir build/sanitize --output-on-failure --no-tests=error
+
+bench: build
+	$(SETUP) bench
+	$(PYTHON) bench/suite.py
+
+# clang-tidy reads the build's own translation units, which in the release preset are one to a folder.
+lint: build
+	$(SETUP) lint
+	@clang-format --dry-run --Werror $(CPP_FILES)
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	run-clang-tidy -quiet -p $(BUILD) -extra-arg=-Wno-unknown-warning-option '^(?!.*nanobind)'
+
+format:
+	$(SETUP) lint
+	@clang-format -i $(CPP_FILES)
+	$(PYTHON) -m ruff format
+
+configure:
+	$(SETUP)
+	cmake --preset $(PRESET) --log-level=WARNING -DPython_EXECUTABLE=$(PYTHON)
+
+build/models/%.onnx: | configure
+	$(PYTHON) bench/networks/make.py $(@D) onnx $*
