@@ -70,8 +70,14 @@ void drop_repeated_sources(Node& node) {
   std::erase_if(node.sources, [&](const std::string& source) { return !seen.insert(source).second; });
 }
 
+/// A subgraph may use the symbols of the graphs around it, so it can be verified only as a part of those.
+enum class Level : std::uint8_t { whole, subgraph };
+
+Graph run_passes(Graph graph, const Log& log, Level level);
+
 void optimize_subgraph(std::shared_ptr<const Graph>& subgraph) {
-  subgraph = std::make_shared<const Graph>(optimize(specialize(*subgraph, {}, reference::evaluate)));
+  Graph copy = specialize(*subgraph, {}, reference::evaluate);
+  subgraph = std::make_shared<const Graph>(run_passes(std::move(copy), {}, Level::subgraph));
 }
 
 void optimize_subgraphs(Node& node) {
@@ -83,26 +89,23 @@ void optimize_subgraphs(Node& node) {
   }
 }
 
-}  // namespace
-}  // namespace strop::passes
-
-namespace strop {
-
-Graph optimize(Graph graph, const Log& log) {
+Graph run_passes(Graph graph, const Log& log, Level level) {
   graph.remove_unused();
   log("imported: {} layers", graph.nodes().size());
-  passes::Rewriter rewriter(graph);
-  for (const passes::Pass& pass : passes::kPasses) {
+  Rewriter rewriter(graph);
+  for (const Pass& pass : kPasses) {
     with_context(fmt::format("pass {}", pass.name), [&] {
       pass.run(rewriter);
-      verify(graph);
+      if (level == Level::whole) {
+        verify(graph);
+      }
     });
     log("after {}: {} layers", pass.name, graph.nodes().size());
     rewriter.report(log);
   }
   for (Node* node : graph.nodes()) {
-    passes::optimize_subgraphs(*node);
-    passes::drop_repeated_sources(*node);
+    optimize_subgraphs(*node);
+    drop_repeated_sources(*node);
     if (!node->epilogue.empty()) {
       log("  {}: {} with {}", node->name(), name_of(node->op), to_string(node->epilogue));
     } else if (const auto* elementwise = node->as<op::Elementwise>()) {
@@ -110,6 +113,17 @@ Graph optimize(Graph graph, const Log& log) {
     }
   }
   return graph;
+}
+
+}  // namespace
+}  // namespace strop::passes
+
+namespace strop {
+
+Graph optimize(Graph graph, const Log& log) {
+  Graph optimized = passes::run_passes(std::move(graph), log, passes::Level::whole);
+  with_context("the passes over subgraphs", [&] { verify(optimized); });
+  return optimized;
 }
 
 }  // namespace strop
