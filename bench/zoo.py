@@ -233,7 +233,7 @@ BENCHMARKED: dict[str, Callable[[], Network]] = {
     "lstm": lstm,
 }
 
-NETWORKS = BENCHMARKED | {
+NETWORKS: dict[str, Callable[[], Network]] = BENCHMARKED | {
     "distilgpt2": distilgpt2,
     "regnet_y_400mf": partial(from_torchvision, "regnet_y_400mf"),
     "squeezenet": partial(from_torchvision, "squeezenet1_1"),

@@ -46,9 +46,9 @@ class Builder:
         self, x: Value, kernel: tuple[int, int], stride: int, pad: int | None
     ) -> tuple[tuple[int, ...], dict[str, Any]]:
         strides = (stride, stride if x.shape[2] > 1 else 1)
-        axes = list(zip(x.shape[1:], kernel, strides))
+        axes = list(zip(x.shape[1:], kernel, strides, strict=True))
         pads = [same_padding(*axis) if pad is None else (pad, pad) for axis in axes]
-        size = tuple((n + sum(p) - k) // s + 1 for (n, k, s), p in zip(axes, pads))
+        size = tuple((n + sum(p) - k) // s + 1 for (n, k, s), p in zip(axes, pads, strict=True))
         return size, {"kernel": kernel, "strides": strides, "pads": pads, "same": pad is None}
 
     def image(self, name: str, channels: int, height: int, width: int) -> Value:

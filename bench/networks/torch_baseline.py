@@ -10,10 +10,13 @@ from __future__ import annotations
 import argparse
 import statistics
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+
 from builder import Builder, Value
 from networks import NETWORKS
 
@@ -35,7 +38,8 @@ class Network(torch.nn.Module):
             self.program.append((v.op, v.shape, [index[x] for x in v.inputs], slots, attrs))
 
     def forward(self, *feeds: torch.Tensor) -> torch.Tensor:
-        values, pending = [], list(feeds)
+        values: list[torch.Tensor] = []
+        pending = list(feeds)
         for op, shape, sources, slots, a in self.program:
             xs, ws = [values[i] for i in sources], [self.weights[i] for i in slots]
             values.append(pending.pop(0) if op == "input" else apply(op, shape, xs, ws, a))
@@ -43,7 +47,7 @@ class Network(torch.nn.Module):
 
 
 def apply(
-    op: str, shape: tuple[int, ...], xs: list[torch.Tensor], ws: list[torch.Tensor], a: dict
+    op: str, shape: tuple[int, ...], xs: list[torch.Tensor], ws: list[torch.Tensor], a: dict[str, Any]
 ) -> torch.Tensor:
     x = xs[0]
     if "pads" in a:
@@ -92,7 +96,7 @@ def graph_replay_ms(run: Callable[[], torch.Tensor]) -> float:
         end.record()
         end.synchronize()
         times.append(start.elapsed_time(end) / 10)
-    return statistics.median(times)
+    return float(statistics.median(times))
 
 
 def main() -> None:
@@ -123,9 +127,10 @@ def main() -> None:
                 feeds = [
                     torch.randn(batch, *v.shape).to("cuda", **form) for v in builder.steps if v.op == "input"
                 ]
-                ms = graph_replay_ms(lambda network=network, feeds=feeds: network(*feeds))
+                ms = graph_replay_ms(partial(network, *feeds))
+                mode = "compiled" if args.compile else "eager"
                 print(
-                    f"{name:14} {precision} batch {batch:<3} {'compiled' if args.compile else 'eager':8} {ms:.4f} ms",
+                    f"{name:14} {precision} batch {batch:<3} {mode:8} {ms:.4f} ms",
                     flush=True,
                 )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import tensorflow as tf
+
 from builder import Value, channels_last_weight
 
 BINARY = {"add": tf.add, "sub": tf.subtract, "mul": tf.multiply, "div": tf.realdiv}

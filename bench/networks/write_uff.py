@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from builder import Value, channels_last_weight
 
 INCREMENT = 2**31 - 1

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from toy_models import assert_matches_oracle, careless_names, classifier, limit_file_size, noise
 
 import strop
+from toy_models import assert_matches_oracle, careless_names, classifier, limit_file_size, noise
 
 FEEDS = {"x": noise(1, 8, 8, 8)}
 

@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from toy_models import careless_names, classifier, identity, noise
 
 import strop
+from toy_models import careless_names, classifier, identity, noise
 
 
 def test_run_saves_what_the_library_computes(tmp_path, command):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from onnx import helper
+
+import strop
 from toy_models import (
     assert_matches_oracle,
     careless_names,
@@ -12,8 +14,6 @@ from toy_models import (
     sum_over_given_axes,
     write_model,
 )
-
-import strop
 
 OPEN = ("batch", 8, "height", "width")
 RANGE = ((1, 8, 4, 4), (1, 8, 8, 8), (2, 8, 16, 16))

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import strop
 from toy_models import (
     assert_matches_oracle,
     careless_names,
@@ -20,8 +22,6 @@ from toy_models import (
     noise,
     sum_over_given_axes,
 )
-
-import strop
 
 FEEDS = {"x": noise(1, 8, 8, 8)}
 

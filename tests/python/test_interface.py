@@ -8,9 +8,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
-from toy_models import assert_matches_oracle, classifier, identity, noise, write_model
 
 import strop
+from toy_models import assert_matches_oracle, classifier, identity, noise, write_model
 
 DTYPES = [np.dtype(code) for code in ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]]
 
