@@ -58,8 +58,11 @@ Patch trim_constant(Node& node, Builder& builder) {
   return {};
 }
 
-std::optional<double> neutral_element(Function function) {
+std::optional<double> neutral_element(Function function, DType dtype) {
   switch (function) {
+    case Function::bit_and:
+      return dtype == DType::boolean ? std::optional(1.0) : std::nullopt;
+    case Function::bit_or:
     case Function::add:
     case Function::subtract:
       return 0;
@@ -79,7 +82,8 @@ std::optional<double> neutral_element(Function function) {
 
 Patch drop_neutral_operand(Node& node, Builder& builder) {
   const auto* apply = node.as<op::Apply>();
-  const std::optional<double> neutral = apply != nullptr ? neutral_element(apply->function) : std::nullopt;
+  const std::optional<double> neutral =
+      apply != nullptr ? neutral_element(apply->function, node.output()->dtype) : std::nullopt;
   if (!neutral || scalar_of(node.inputs[1]) != neutral) {
     return {};
   }

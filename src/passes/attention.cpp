@@ -40,11 +40,17 @@ Value* behind_scales(Value* x, double& scale) {
   return x;
 }
 
+/// Whether a mask adds no rows or columns. A key length that is only spelled otherwise must be the same.
+bool keeps_matrices(const Value* scores, const Value* masked) {
+  return scores->rank() >= 2 && scores->shape.rbegin()[1] == masked->shape.rbegin()[1] &&
+         (scores->shape.back() == masked->shape.back() || !scores->shape.back().is_constant());
+}
+
 std::optional<Scores> parse_scores(Value* x, int masks_allowed) {
   Scores scores;
   scores.product = exclusively_produced_by<op::MatMul>(behind_scales(x, scores.scale));
   if (scores.product != nullptr) {
-    return scores.product->output()->shape == x->shape ? std::optional(scores) : std::nullopt;
+    return scores;
   }
   const Node* node = exclusively_produced_by<op::Apply>(x);
   const bool selects = applies(node, Function::select);
@@ -55,7 +61,7 @@ std::optional<Scores> parse_scores(Value* x, int masks_allowed) {
     Value* inner = node->inputs[side + (selects ? 1 : 0)];
     Value* other = node->inputs[1 - side + (selects ? 1 : 0)];
     const std::optional<double> fill = scalar_of(other);
-    if (inner->shape != x->shape || (selects && !(fill && *fill <= kMaskingFill))) {
+    if (!keeps_matrices(inner, x) || (selects && !(fill && *fill <= kMaskingFill))) {
       continue;
     }
     if (std::optional<Scores> found = parse_scores(inner, masks_allowed - 1)) {
@@ -124,10 +130,111 @@ Patch recognise_attention(Node& node, Builder& builder) {
   return builder.emit(op::Attention{static_cast<float>(scores->scale), guarded.has_value()}, inputs);
 }
 
+// Older exports multiply as [batch * heads, ...] and mask as [batch, heads, ...]. The next three rules move
+// the Reshapes between the two out to q, k and v.
+
+Dims leading_sizes(const Value* matrices) {
+  return {matrices->shape.begin(), matrices->shape.end() - 2};
+}
+
+/// What `x` is a Reshape of, if only the axes before the matrices change and nothing else needs that.
+Value* before_regrouping(const Value* x) {
+  Value* source = produced_by<op::Reshape>(x) != nullptr ? x->producer->inputs[0] : nullptr;
+  const bool regroups = source != nullptr && source->has_one_use() && x->has_one_use() && x->rank() >= 2 &&
+                        source->rank() >= 2 &&
+                        std::equal(x->shape.end() - 2, x->shape.end(), source->shape.end() - 2);
+  return regroups ? source : nullptr;
+}
+
+Value* regrouped(Builder& builder, Value* matrices, Dims leading) {
+  leading.insert(leading.end(), matrices->shape.end() - 2, matrices->shape.end());
+  return reshaped(builder, matrices, leading);
+}
+
+Patch regroup_scores(Node& node, Builder& builder) {
+  Value* scores = before_regrouping(node.output());
+  if (scores == nullptr || !holds_any<op::Apply, op::Softmax>(node.output()->users[0]->op)) {
+    return {};
+  }
+  double scale = 1;
+  const Node* product = exclusively_produced_by<op::MatMul>(behind_scales(scores, scale));
+  const auto can_regroup = [&](Value* x) {
+    return !x->constant && leading_sizes(x) == leading_sizes(scores) &&
+           produced_by<op::Softmax>(behind_reshapes(x)) == nullptr;
+  };
+  if (product == nullptr || !std::ranges::all_of(product->inputs, can_regroup)) {
+    return {};
+  }
+  const Dims leading = leading_sizes(node.output());
+  Value* q = regrouped(builder, product->inputs[0], leading);
+  Value* result = builder.emit(product->op, {q, regrouped(builder, product->inputs[1], leading)});
+  return scale == 1 ? result : builder.multiply(result, scale);
+}
+
+Patch regroup_softmax(Node& node, Builder& builder) {
+  const auto* softmax = node.as<op::Softmax>();
+  Value* scores = softmax != nullptr && softmax->axis == node.output()->rank() - 1
+                      ? before_regrouping(node.inputs[0])
+                      : nullptr;
+  if (scores == nullptr) {
+    return {};
+  }
+  return builder.reshape(builder.emit(op::Softmax{scores->rank() - 1, softmax->logarithm}, {scores}),
+                         node.output()->shape);
+}
+
+Patch regroup_values(Node& node, Builder& builder) {
+  Value* weights = node.as<op::MatMul>() != nullptr ? before_regrouping(node.inputs[0]) : nullptr;
+  if (weights == nullptr || produced_by<op::Softmax>(weights) == nullptr ||
+      leading_sizes(node.inputs[0]) != leading_sizes(node.inputs[1])) {
+    return {};
+  }
+  Value* v = regrouped(builder, node.inputs[1], leading_sizes(weights));
+  return builder.reshape(builder.emit(node.op, {weights, v}), node.output()->shape);
+}
+
+/// Where groups of query heads share a key and value head, broadcasting stands in for the copies.
+Patch share_heads(Node& node, Builder& builder) {
+  if (node.as<op::Attention>() == nullptr) {
+    return {};
+  }
+  const Value* keys = before_regrouping(node.inputs[1]);
+  const Value* values = before_regrouping(node.inputs[2]);
+  const auto is_repeated = [&](const Value* x) {
+    const Node* expand = x != nullptr ? produced_by<op::Expand>(x) : nullptr;
+    return expand != nullptr && expand->inputs[0]->rank() >= 2 && leading_sizes(x) == leading_sizes(keys) &&
+           std::equal(x->shape.end() - 2, x->shape.end(), expand->inputs[0]->shape.end() - 2);
+  };
+  const Dims heads = leading_sizes(node.output());
+  const auto has_all_heads = [&](const Value* x) { return leading_sizes(x) == heads; };
+  if (!is_repeated(keys) || !is_repeated(values) ||
+      !std::all_of(node.inputs.begin(), node.inputs.begin() + 3, has_all_heads)) {
+    return {};
+  }
+  std::vector<Value*> inputs = {nullptr, keys->producer->inputs[0], values->producer->inputs[0]};
+  if (node.inputs.size() > inputs.size()) {
+    Value* mask = node.inputs.back();
+    const Dims shape = padded_to_rank(mask->shape, node.output()->rank());
+    std::optional<Dims> sizes =
+        operand_shape_after_reshape({shape.begin(), shape.end() - 2}, heads, leading_sizes(keys));
+    if (!sizes) {
+      return {};
+    }
+    sizes->insert(sizes->end(), shape.end() - 2, shape.end());
+    inputs.push_back(reshaped(builder, mask, *sizes));
+  }
+  inputs[0] = regrouped(builder, node.inputs[0], leading_sizes(keys));
+  return builder.reshape(builder.emit(node.op, inputs), node.output()->shape);
+}
+
 }  // namespace
 
 Rules attention_rules() {
-  return {{"attention", recognise_attention}};
+  return {
+      {"regroup scores", regroup_scores},         {"regroup a softmax", regroup_softmax},
+      {"regroup values", regroup_values},         {"attention", recognise_attention},
+      {"share key and value heads", share_heads},
+  };
 }
 
 }  // namespace strop::passes

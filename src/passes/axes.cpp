@@ -114,6 +114,41 @@ std::optional<Axes> order_through_reshape(const Dims& from, const Dims& to, cons
   return result;
 }
 
+std::optional<int> axis_after_reshape(const Dims& from, const Dims& to, int axis) {
+  const std::vector<AxisGroup> groups = reshape_groups(from, to);
+  const auto group = std::ranges::find(groups, Axes{axis}, &AxisGroup::from);
+  return group != groups.end() && group->to.size() == 1 ? std::optional(group->to[0]) : std::nullopt;
+}
+
+std::optional<Dims> operand_shape_after_reshape(const Dims& operand, const Dims& from, const Dims& to) {
+  const Dims shape = padded_to_rank(operand, static_cast<int>(from.size()));
+  if (shape == from) {
+    return to;
+  }
+  Dims result(to.size(), 1);
+  for (const AxisGroup& group : reshape_groups(from, to)) {
+    const Dims sizes = permuted(shape, group.from);
+    if (sizes == permuted(from, group.from)) {
+      for (const int axis : group.to) {
+        result[axis] = to[axis];
+      }
+    } else if (sizes != Dims(sizes.size(), 1)) {
+      return std::nullopt;
+    }
+  }
+  result.erase(result.begin(), std::ranges::find_if(result, [](const Dim& size) { return size != 1; }));
+  return result;
+}
+
+op::Slice whole_of(const Value* x) {
+  return {Dims(x->shape.size(), 0), x->shape, std::vector<std::int64_t>(x->shape.size(), 1)};
+}
+
+bool takes_whole_axis(const op::Slice& slice, const Value* x, int axis) {
+  return slice.starts[axis] == 0 && slice.sizes[axis] == x->shape[axis] &&
+         (slice.steps[axis] == 1 || x->shape[axis] == 1);
+}
+
 Reordering behind_transposes(Value* value) {
   Reordering result{value, axis_range(0, value->rank())};
   while (const Node* transpose = produced_by<op::Transpose>(result.source)) {

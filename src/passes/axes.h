@@ -1,6 +1,6 @@
 #pragma once
 
-// Permutations of axes, and how a Reshape relates the axes on its two sides. An order lists axes as
+// Arithmetic on axes: their orders, and how a Reshape relates those on its two sides. An order lists axes as
 // Transpose's permutation does: the reordered tensor's axis i is the original's axis order[i].
 
 #include <optional>
@@ -47,6 +47,16 @@ std::vector<AxisGroup> reshape_groups(const Dims& from, const Dims& to);
 
 /// The order of `to` in which elements lie as they do in this order of `from`, if there is one.
 std::optional<Axes> order_through_reshape(const Dims& from, const Dims& to, const Axes& order);
+
+/// The axis of `to` that holds just the elements of this axis of `from`, if there is one.
+std::optional<int> axis_after_reshape(const Dims& from, const Dims& to, int axis);
+
+/// The shape with which an operand broadcasts over `to` as it does over `from`, if there is one.
+std::optional<Dims> operand_shape_after_reshape(const Dims& operand, const Dims& from, const Dims& to);
+
+/// The Slice that takes all of `x`.
+op::Slice whole_of(const Value* x);
+bool takes_whole_axis(const op::Slice& slice, const Value* x, int axis);
 
 /// A value as a reordering of one that no Transpose gives.
 struct Reordering {

@@ -55,14 +55,13 @@ Patch reshape_before_concat(Node& node, Builder& builder) {
     return {};
   }
   const int axis = concat->as<op::Concat>()->axis;
-  const std::vector<AxisGroup> groups = reshape_groups(node.inputs[0]->shape, node.output()->shape);
-  const auto group = std::ranges::find(groups, Axes{axis}, &AxisGroup::from);
-  if (group == groups.end() || group->to.size() != 1) {
+  const std::optional<int> new_axis = axis_after_reshape(node.inputs[0]->shape, node.output()->shape, axis);
+  if (!new_axis) {
     return {};
   }
   const auto shape_for = [&](const Value* part) {
     Dims shape = node.output()->shape;
-    shape[group->to[0]] = part->shape[axis];
+    shape[*new_axis] = part->shape[axis];
     return shape;
   };
   if (std::ranges::none_of(concat->inputs,
@@ -73,7 +72,33 @@ Patch reshape_before_concat(Node& node, Builder& builder) {
   for (Value* part : concat->inputs) {
     parts.push_back(reshaped(builder, part, shape_for(part)));
   }
-  return builder.concat(parts, group->to[0]);
+  return builder.concat(parts, *new_axis);
+}
+
+/// A Pad comes after a Reshape that spares its axes, where a convolution can take it in.
+Patch reshape_before_pad(Node& node, Builder& builder) {
+  const Node* source =
+      node.as<op::Reshape>() != nullptr ? exclusively_produced_by<op::Pad>(node.inputs[0]) : nullptr;
+  if (source == nullptr) {
+    return {};
+  }
+  const op::Pad& pad = *source->as<op::Pad>();
+  Value* x = source->inputs[0];
+  Dims shape = node.output()->shape;
+  op::Pad moved{Dims(shape.size(), 0), Dims(shape.size(), 0), pad.mode};
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (pad.before[axis] == 0 && pad.after[axis] == 0) {
+      continue;
+    }
+    const std::optional<int> new_axis = axis_after_reshape(node.inputs[0]->shape, node.output()->shape, axis);
+    if (!new_axis) {
+      return {};
+    }
+    shape[*new_axis] = x->shape[axis];
+    moved.before[*new_axis] = pad.before[axis];
+    moved.after[*new_axis] = pad.after[axis];
+  }
+  return builder.emit(moved, {reshaped(builder, x, shape), source->inputs[1]});
 }
 
 /// Element-wise work is done before an Expand, which broadcasting then often makes needless.
@@ -213,6 +238,7 @@ Rules movement_rules() {
       {"merge transposes", merge_transposes},
       {"merge reshapes around a transpose", merge_reshapes_around_transpose},
       {"reshape before a concat", reshape_before_concat},
+      {"reshape before a pad", reshape_before_pad},
       {"expand last", expand_last},
       {"broadcast in a product", broadcast_in_product},
       {"transpose in a product", transpose_in_product},

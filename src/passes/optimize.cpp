@@ -27,8 +27,10 @@ void widen(Rewriter& rewriter) {
 }
 
 /// Recognition runs alongside, so that it sees a formula before a factor of it merges with what follows.
+/// Sinking a Reshape may tear a formula apart or bring one together, so recognition looks before and after.
 void simplify(Rewriter& rewriter) {
-  rewriter.settle(basic_rules_and({recognition_rules(), attention_rules(), reshape_sinking_rules()}));
+  rewriter.settle(basic_rules_and({recognition_rules(), attention_rules()}));
+  rewriter.settle(basic_rules_and({reshape_sinking_rules(), recognition_rules(), attention_rules()}));
 }
 
 void choose_layout(Rewriter& rewriter) {
@@ -39,11 +41,16 @@ void choose_layout(Rewriter& rewriter) {
 }
 
 void fold(Rewriter& rewriter) {
-  rewriter.settle(basic_rules_and({weight_rules(), window_rules(), reshape_sinking_rules()}));
+  rewriter.settle(basic_rules_and(
+      {weight_rules(), convolution_rules(), pooling_rules(), narrowing_rules(), reshape_sinking_rules()}));
+}
+
+void spell_out_quantization(Rewriter& rewriter) {
+  rewriter.settle(basic_rules_and({quantization_rules(), reshape_sinking_rules()}));
 }
 
 void merge(Rewriter& rewriter) {
-  rewriter.settle(basic_rules_and({sibling_rules(), padding_rules()}));
+  rewriter.settle(basic_rules_and({sibling_rules(), weight_rules(), padding_rules(), narrowing_rules()}));
 }
 
 void fuse(Rewriter& rewriter) {
@@ -55,10 +62,11 @@ struct Pass {
   void (*run)(Rewriter& rewriter);
 };
 
-constexpr std::array<Pass, 6> kPasses = {{
+constexpr std::array<Pass, 7> kPasses = {{
     {"widen", widen},
     {"simplify", simplify},
     {"layout", choose_layout},
+    {"quantisation", spell_out_quantization},
     {"fold", fold},
     {"merge", merge},
     {"fuse", fuse},

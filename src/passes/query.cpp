@@ -15,7 +15,7 @@ bool is_discontinuous(const Node& node) {
   }
   const auto* apply = node.as<op::Apply>();
   if (apply == nullptr) {
-    return false;
+    return node.as<op::Quantize>() != nullptr;
   }
   switch (apply->function) {
     case Function::floor:
@@ -53,6 +53,16 @@ bool applies(const Node* node, Function function) {
 bool applies_constant(const Node* node, Function function) {
   return applies(node, function) && node->output()->dtype == DType::f32 && !node->inputs[0]->constant &&
          node->inputs[1]->constant;
+}
+
+bool works_per_channel(const Node* node) {
+  return node != nullptr && node->as<op::Apply>() != nullptr &&
+         std::all_of(node->inputs.begin() + 1, node->inputs.end(),
+                     [&](const Value* operand) { return is_per_channel(operand, node->inputs[0]); });
+}
+
+bool adds_bias(const Node* node) {
+  return applies_constant(node, Function::add) && works_per_channel(node);
 }
 
 bool is_view(const Op& op) {

@@ -26,6 +26,12 @@ bool applies(const Node* node, Function function);
 /// Whether the node is the float32 `function(x, constant)`, with x not constant.
 bool applies_constant(const Node* node, Function function);
 
+/// Whether the node is element-wise, and its other operands vary along the first one's last axis at most.
+bool works_per_channel(const Node* node);
+
+/// Whether the node adds a float32 constant for each channel.
+bool adds_bias(const Node* node);
+
 /// Whether the operator gives elements of its one input, at regular strides.
 bool is_view(const Op& op);
 

@@ -8,27 +8,6 @@
 namespace strop::passes {
 namespace {
 
-/// The shape with which `operand` broadcasts over `to` as it does over `from`, if there is one.
-std::optional<Dims> operand_shape_after_reshape(const Value* operand, const Dims& from, const Dims& to) {
-  const Dims shape = padded_to_rank(operand->shape, static_cast<int>(from.size()));
-  if (shape == from) {
-    return to;
-  }
-  Dims result(to.size(), 1);
-  for (const AxisGroup& group : reshape_groups(from, to)) {
-    const Dims sizes = permuted(shape, group.from);
-    if (sizes == permuted(from, group.from)) {
-      for (const int axis : group.to) {
-        result[axis] = to[axis];
-      }
-    } else if (sizes != Dims(sizes.size(), 1)) {
-      return std::nullopt;
-    }
-  }
-  result.erase(result.begin(), std::ranges::find_if(result, [](const Dim& size) { return size != 1; }));
-  return result;
-}
-
 /// Of a node's operands, it can fuse only with the one that is computed last. Each node takes that
 /// operand's shape from before any Reshape, and Reshapes its own result instead.
 class ReshapeSinker {
@@ -42,7 +21,7 @@ class ReshapeSinker {
     std::vector<Dims> shapes;
     for (const Value* operand : node.inputs) {
       const std::optional<Dims> shape =
-          operand_shape_after_reshape(operand, node.output()->shape, home->shape);
+          operand_shape_after_reshape(operand->shape, node.output()->shape, home->shape);
       if (!shape) {
         return {};
       }

@@ -133,6 +133,12 @@ Patch Patch::declined(std::string_view reason) {
   return patch;
 }
 
+Value* reapplied(Builder& builder, const Node& node, Value* x) {
+  std::vector<Value*> inputs = node.inputs;
+  inputs[0] = x;
+  return builder.emit(node.op, inputs);
+}
+
 std::vector<Node*> Rewriter::commit(Node& root, Patch patch, std::size_t first_new_value) {
   for (Replacement& replacement : patch.replacements) {
     if (replacement.old_value == nullptr) {

@@ -43,6 +43,9 @@ struct Rule {
 
 using Rules = std::vector<Rule>;
 
+/// Builds the node's operator again, with `x` as its first input.
+Value* reapplied(Builder& builder, const Node& node, Value* x);
+
 /// Applies rules to one graph. New nodes inherit the source names of those that they replace, unless the
 /// rule names them itself. A node that has an epilogue is final, and no rule is shown it.
 class Rewriter {

@@ -40,8 +40,17 @@ Rules layout_rules(const Graph& graph);
 /// Constant scales and shifts go into the weights before or after them.
 Rules weight_rules();
 
-/// Padding, cropping and activations around convolution and pooling.
-Rules window_rules();
+/// A convolution takes in padding and cropping, and sheds the work that they make needless.
+Rules convolution_rules();
+
+/// Pooling takes in padding, and work moves to whichever side of a Pool or Resize has fewer pixels.
+Rules pooling_rules();
+
+/// A Slice moves before the work whose result it mostly discards.
+Rules narrowing_rules();
+
+/// Quantize and Dequantize become float arithmetic, which can fuse.
+Rules quantization_rules();
 
 /// Products of one input with different weights become one, and a Pad of one axis becomes a Concat. Both
 /// hide what other rules look for, so they come late.

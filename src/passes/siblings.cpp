@@ -32,8 +32,7 @@ std::optional<Head> head_of(const Node* product) {
   }
   Head head{.product = product, .result = product->output()};
   const auto next = [&] { return head.result->has_one_use() ? head.result->users[0] : nullptr; };
-  if (const Node* add = next();
-      applies_constant(add, Function::add) && is_per_channel(add->inputs[1], head.result)) {
+  if (const Node* add = next(); adds_bias(add)) {
     head.bias = add->inputs[1];
     head.result = add->output();
   }
@@ -84,9 +83,7 @@ void merge_heads(const std::vector<Head>& heads, Builder& builder, Patch& patch)
   Value* merged = builder.emit(first.op, {first.inputs[0], builder.concat(weights, output_major ? 0 : -1)});
   merged = builder.add(merged, builder.concat(biases, 0));
   if (const Node* activation = heads.front().activation) {
-    std::vector<Value*> operands = activation->inputs;
-    operands[0] = merged;
-    merged = builder.emit(activation->op, operands);
+    merged = reapplied(builder, *activation, merged);
   }
   Dim start = 0;
   for (const Head& head : heads) {

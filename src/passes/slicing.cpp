@@ -13,11 +13,6 @@ bool is_at_most(const Dim& a, const Dim& b) {
   return is_less(b, a) == false;
 }
 
-bool takes_whole_axis(const op::Slice& slice, const Value* x, int axis) {
-  return slice.starts[axis] == 0 && slice.sizes[axis] == x->shape[axis] &&
-         (slice.steps[axis] == 1 || x->shape[axis] == 1);
-}
-
 Patch merge_slices(Node& node, Builder& builder) {
   const auto* outer = node.as<op::Slice>();
   if (outer == nullptr) {
@@ -256,10 +251,8 @@ Patch pad_as_slice(Node& node, Builder& builder) {
   if (pad == nullptr || !only_crops(pad->before) || !only_crops(pad->after)) {
     return {};
   }
-  op::Slice slice{{}, node.output()->shape, std::vector<std::int64_t>(pad->before.size(), 1)};
-  for (const Dim& amount : pad->before) {
-    slice.starts.push_back(-amount);
-  }
+  op::Slice slice = whole_of(node.output());
+  std::ranges::transform(pad->before, slice.starts.begin(), std::negate());
   return builder.emit(slice, {node.inputs[0]});
 }
 

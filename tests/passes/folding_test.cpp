@@ -103,6 +103,62 @@ TEST_F(Folding, MakesACausalConvolutionOfAPaddedOneAndASlice) {
               ElementsAre("Conv(add, maximum)"));
 }
 
+TEST_F(Folding, MakesAConvolutionOfATransposedOneWithoutStride) {
+  EXPECT_THAT(layers_of_output(net_.conv_transpose(x_, 3, {4, 1, 1})), ElementsAre("Conv"));
+}
+
+TEST_F(Folding, DropsTapsThatReadOnlyPadding) {
+  EXPECT_THAT(layers_of_output(net_.conv(net_.input({2, 2, 2, 4}), 3, {3, 2, 1})), ElementsAre("MatMul"));
+  EXPECT_EQ(net_.result().nodes().back()->inputs[1]->shape, (Dims{16, 3}));
+}
+
+TEST_F(Folding, MixesChannelsWhereThereAreFewerPixels) {
+  Value* y = net_.pool(net_.biased(net_.conv(x_, 3)), Pooling::average, {3, 2, 1});
+  y = net_.emit(op::Resize{{{x_->shape[0]}, {8}, {8}, {3}}}, {net_.apply(Function::tanh, y)});
+  EXPECT_THAT(layers_of_output(net_.relu(net_.biased(net_.conv(y, 2)))),
+              ElementsAre("Pool", "Conv(add, tanh)", "Conv(add, maximum)", "Resize"));
+}
+
+TEST_F(Folding, KeepsABiasBeforeAnAverageThatCountsPadding) {
+  Value* y = net_.pool(net_.biased(net_.conv(x_, 3)), Pooling::padded_average, {3, 2, 1});
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv(add)", "Pool"));
+}
+
+TEST_F(Folding, KeepsAnActivationAfterInterpolation) {
+  Value* y = net_.emit(op::Resize{{{x_->shape[0]}, {14}, {14}, {4}}, op::Interpolation::linear}, {x_});
+  EXPECT_THAT(layers_of_output(net_.relu(net_.biased(net_.conv(y, 2)))),
+              ElementsAre("Conv(add)", "Resize", "(maximum)"));
+}
+
+TEST_F(Folding, ComputesOnlyTheTokenThatIsRead) {
+  Value* y = net_.dense(net_.relu(net_.dense(net_.emit(op::Normalize{{3}, 0.1F}, {x_}), 8)), 4);
+  EXPECT_THAT(layers_of_output(net_.slice(net_.add(x_, y), 1, 6, 1)),
+              ElementsAre("Slice", "Normalize", "MatMul(maximum)", "MatMul(add)"));
+}
+
+TEST_F(Folding, DoesNotSliceBetweenAConvolutionAndItsEpilogue) {
+  Value* y = net_.slice(net_.relu(net_.biased(net_.conv(x_, 4, {3}))), 1, 2, 1);
+  EXPECT_THAT(layers_of_output(y), ElementsAre("Conv(add, maximum)", "Slice"));
+}
+
+TEST_F(Folding, RoundsInTheEpilogueBetweenQuantisedLayers) {
+  const auto requantized = [&](Value* x, double zero_point) {
+    Value* scale = net_.scalar(1.0 / 256, DType::f32);
+    Value* zero = net_.scalar(zero_point, DType::u8);
+    Value* levels = net_.reshape(net_.emit(op::Quantize{}, {x, scale, zero}), {x->shape[0], 49, 4});
+    return net_.emit(op::Dequantize{}, {levels, scale, zero});
+  };
+  Value* sum = net_.add(requantized(net_.conv(x_, 4), 100), requantized(x_, 7));
+  EXPECT_THAT(layers_of_output(net_.dense(requantized(sum, 0), 2)),
+              ElementsAre(testing::StartsWith("Conv(divide, round, clamp,"), "MatMul"));
+}
+
+TEST_F(Folding, KeepsCastsThatSaturate) {
+  Value* whole = net_.apply(Function::round, net_.multiply(x_, 300.0));
+  EXPECT_THAT(layers_of_output(net_.cast(net_.cast(whole, DType::i8), DType::f32)),
+              testing::Contains("Cast").Times(2));
+}
+
 TEST_F(Folding, CropsInATransposedConvolution) {
   Value* y = net_.slice(net_.biased(net_.conv_transpose(x_, 3, {3, 2})), 2, 1, 11);
   EXPECT_THAT(layers_of_output(y), ElementsAre("ConvTranspose(add)"));

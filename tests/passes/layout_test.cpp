@@ -35,7 +35,7 @@ TEST_F(Layout, CrossesQuantisation) {
   Value* scale = net_.add(net_.multiply(net_.weights({8, 1, 1}), 0.01), 0.05);
   Value* zero = net_.scalar(3, DType::i8);
   Value* y = net_.emit(op::Dequantize{}, {net_.emit(op::Quantize{}, {x_, scale, zero}), scale, zero});
-  EXPECT_THAT(layers_after(y), ElementsAre("Conv(add)", "Quantize", "Dequantize", "Conv"));
+  EXPECT_THAT(layers_after(y), ElementsAre("Conv(add, divide, round, clamp)", "Conv"));
 }
 
 TEST_F(Layout, CrossesSqueezeAndExcite) {
@@ -120,6 +120,12 @@ TEST(Reshapes, AroundConvolutionsDoNotBlockFusion) {
   }
   EXPECT_THAT(net.optimized({x}), ElementsAre("Conv(add, prelu)", "Conv(add, prelu)"));
   EXPECT_EQ(net.result().nodes().size(), 4);
+}
+
+TEST(Reshapes, DoNotKeepAPadFromItsConvolution) {
+  Network net;
+  Value* padded = net.pad(net.input({net.symbol(2), 6, 2}), {0, 2, 0});
+  EXPECT_THAT(net.optimized({net.conv(net.unsqueeze(padded, {1}), 4)}), ElementsAre("Conv"));
 }
 
 TEST(Reshapes, AroundAProductCancel) {

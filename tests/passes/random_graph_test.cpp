@@ -79,7 +79,7 @@ class RandomGraph {
 
   /// A window that fits an image whose open sizes are at least 1.
   Square window_for(const Value* image) {
-    Square window{between(1, 3), between(1, 2), 0};
+    Square window{between(1, one_in(8) ? 5 : 3), between(1, 2), 0};
     const bool fits = std::all_of(image->shape.begin() + 1, image->shape.end() - 1, [&](const Dim& size) {
       return size.is_constant() && size.value() >= window.size;
     });
@@ -203,7 +203,7 @@ class RandomGraph {
 
   Value* along_axis(Value* x) {
     const int axis = axis_of(x);
-    op::Resize resize{.interpolation = op::Interpolation::linear};
+    op::Resize resize{.interpolation = one_in(2) ? op::Interpolation::linear : op::Interpolation::nearest};
     switch (between(0, 4)) {
       case 0:
         return net_.softmax(x, axis);

@@ -159,6 +159,31 @@ TEST_F(Attention, TakesScalesOnBothOperandsAndKeysTransposedInThreeAxes) {
                                             "Transpose", "Transpose", "Attention"));
 }
 
+TEST_F(Attention, SeesThroughHeadsThatAreFlattenedIntoTheBatch) {
+  const auto flat = [&](Value* x) { return net_.reshape(x, {4, x->shape[2], x->shape[3]}); };
+  Value* products =
+      net_.matmul(flat(heads({0, 2, 1, 3})), net_.transpose(flat(heads({0, 2, 1, 3})), {0, 2, 1}));
+  Value* scores =
+      net_.add(net_.reshape(products, {2, 2, length_, length_}), net_.input({2, 1, length_, length_}));
+  EXPECT_THAT(net_.optimized({net_.matmul(net_.softmax(flat(scores), 2), flat(heads({0, 2, 1, 3})))}),
+              Contains("Attention"));
+}
+
+TEST_F(Attention, TakesAMaskWithSizesOfItsOwn) {
+  Value* mask = net_.input({net_.symbol(2), 1, 1, net_.symbol(5)});
+  EXPECT_THAT(net_.optimized({attend(net_.softmax(net_.add(scores(), mask), 3))}), Contains("Attention"));
+}
+
+TEST_F(Attention, BroadcastsSharedHeads) {
+  const auto repeated = [&] {
+    return net_.reshape(net_.expand(net_.input({2, 2, 1, length_, 4}), {2, 2, 3, length_, 4}),
+                        {2, 6, length_, 4});
+  };
+  Value* scores = net_.matmul(net_.input({2, 6, 3, 4}), net_.transpose(repeated(), {0, 1, 3, 2}));
+  Value* weights = net_.softmax(net_.add(scores, net_.input({2, 1, 3, length_})), 3);
+  EXPECT_THAT(net_.optimized({net_.matmul(weights, repeated())}), ElementsAre("Attention"));
+}
+
 TEST_F(Attention, AveragesRowsThatAFiniteFillMasks) {
   EXPECT_THAT(net_.optimized({attend(net_.softmax(masked(scores(), -1e4), 3))}), Contains("Attention"));
 }

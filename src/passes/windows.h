@@ -1,0 +1,26 @@
+#pragma once
+
+// What the rules for convolution and for pooling both ask of a window.
+
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace strop::passes {
+
+bool is_unpadded(const WindowAxis& axis);
+
+/// Whether the window has one position, in which it reads each pixel of the image.
+bool covers_image(const Window& window, const Value* image);
+
+/// An image, the constant that it is padded with, and a window whose own padding takes in the Pad's.
+struct PaddedWindow {
+  Value* image = nullptr;
+  double fill = 0;
+  Window window;
+};
+
+/// Where `x` is an image whose spatial axes a Pad grows, the window that reads that image instead.
+std::optional<PaddedWindow> window_behind_pad(const Value* x, Window window);
+
+}  // namespace strop::passes
