@@ -252,16 +252,12 @@ Shares bin_shares(const op::RoiAlign& op, double begin, double end, std::int64_t
   return shares;
 }
 
-/// Nothing outside the image. The position is computed in float, since its last bit decides that.
+/// Nothing outside the image.
 Shares crop_shares(op::Interpolation interpolation, float begin, float end, std::int64_t output,
                    std::int64_t outputs, std::int64_t size) {
-  const auto last = static_cast<float>(size - 1);
-  const float step = (end - begin) * last / static_cast<float>(std::max<std::int64_t>(outputs - 1, 1));
-  const float x =
-      outputs > 1 ? begin * last + static_cast<float>(output) * step : 0.5F * (begin + end) * last;
-  if (x >= 0 && x <= last) {
+  if (const std::optional<float> x = crop_position(begin, end, output, outputs, size)) {
     const bool nearest = interpolation == op::Interpolation::nearest;
-    return shares_at(interpolation, nearest ? std::round(x) : x, size, op::PadMode::edge);
+    return shares_at(interpolation, nearest ? std::round(*x) : *x, size, op::PadMode::edge);
   }
   return {};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "graph/ops.h"
@@ -17,5 +18,16 @@ struct Resampling {
 };
 
 Resampling resampling(const op::Resize& resize, int axis, std::int64_t input_size);
+
+/// Where CropAndResize samples one of its `outputs` along an axis of `size`, for a box from `begin` to `end`;
+/// nothing outside the image. It is computed in float, since its last bit decides that.
+inline std::optional<float> crop_position(float begin, float end, std::int64_t output, std::int64_t outputs,
+                                          std::int64_t size) {
+  const auto last = static_cast<float>(size - 1);
+  const float step = outputs > 1 ? (end - begin) * last / static_cast<float>(outputs - 1) : 0;
+  const float x =
+      outputs > 1 ? begin * last + static_cast<float>(output) * step : 0.5F * (begin + end) * last;
+  return x >= 0 && x <= last ? std::optional(x) : std::nullopt;
+}
 
 }  // namespace strop::reference

@@ -48,6 +48,8 @@ double error_bound(Function function, double x, double result) {
     case Function::sin:
     case Function::cos:
       return 2e-7;
+    case Function::sigmoid:
+      return last_places + (x < 0 && result > 0 ? 1e-7 * -x * result : 0);
     case Function::silu:
     case Function::gelu:
     case Function::gelu_tanh:

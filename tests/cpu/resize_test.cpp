@@ -23,5 +23,29 @@ TEST(Resize, ResamplesAnyAxesInEveryMode) {
   });
 }
 
+Shape some_images(RandomCase& test) {
+  return {test.between(1, 2), test.between(1, 9), test.between(1, 9), test.one_of({1, 3, 16, 21})};
+}
+
+TEST(Sampling, FollowsAGridPastEveryBorder) {
+  check_tactics({"sample_grid"}, 100, [](RandomCase& test) {
+    const Shape shape = some_images(test);
+    const op::GridSample sample = {static_cast<op::Interpolation>(test.between(0, 1)),
+                                   static_cast<op::Border>(test.between(0, 2)), test.chance(0.5)};
+    test.output(sample, {test.strided_input(shape),
+                         test.strided_input({shape[0], test.between(1, 20), test.between(1, 20), 2})});
+  });
+}
+
+TEST(Sampling, CropsBoxesThatLeaveTheImage) {
+  check_tactics({"sample_crops"}, 50, [](RandomCase& test) {
+    const Shape shape = some_images(test);
+    const std::int64_t boxes = test.between(1, 9);
+    const op::CropAndResize crop = {test.between(1, 12), test.between(1, 12), op::Interpolation::linear, 5};
+    test.output(crop, {test.strided_input(shape), test.strided_input({boxes, 4}),
+                       test.input(test.integers(DType::i32, {boxes}, 0, shape[0] - 1))});
+  });
+}
+
 }  // namespace
 }  // namespace strop::cpu

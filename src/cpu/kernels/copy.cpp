@@ -98,43 +98,69 @@ HWY_NOINLINE HWY_FLATTEN void pick_alternate(const CopyBlock& block, const float
   });
 }
 
-/// Weaves kWays lines of at least a vector into one.
-template <int kWays>
-HWY_NOINLINE HWY_FLATTEN void interleave(const CopyBlock& block, const float* from, float* to) {
+/// Weaves kWays lines of at least kLanes elements into one.
+template <class T, int kWays>
+HWY_NOINLINE HWY_FLATTEN void interleave(const CopyBlock& block, const T* from, T* to) {
+  constexpr hn::Rebind<T, Floats> kElements;
   const std::int64_t count = block.rows.size;
   const std::int64_t stride = block.columns.from;
-  for_each_plane(block, from, to, [&](const float* source, float* target) {
+  for_each_plane(block, from, to, [&](const T* source, T* target) {
     for_each_overlapping_vector(count, [&](std::int64_t at) {
-      const auto line = [&](int way) { return AllLanes::load(source + way * stride + at); };
+      const auto line = [&](int way) { return hn::LoadU(kElements, source + way * stride + at); };
       if constexpr (kWays == 2) {
-        hn::StoreInterleaved2(line(0), line(1), kFloats, target + at * kWays);
+        hn::StoreInterleaved2(line(0), line(1), kElements, target + at * kWays);
       } else if constexpr (kWays == 3) {
-        hn::StoreInterleaved3(line(0), line(1), line(2), kFloats, target + at * kWays);
+        hn::StoreInterleaved3(line(0), line(1), line(2), kElements, target + at * kWays);
       } else {
-        hn::StoreInterleaved4(line(0), line(1), line(2), line(3), kFloats, target + at * kWays);
+        hn::StoreInterleaved4(line(0), line(1), line(2), line(3), kElements, target + at * kWays);
       }
     });
   });
 }
 
 /// The inverse of `interleave`.
-template <int kWays>
-HWY_NOINLINE HWY_FLATTEN void deinterleave(const CopyBlock& block, const float* from, float* to) {
+template <class T, int kWays>
+HWY_NOINLINE HWY_FLATTEN void deinterleave(const CopyBlock& block, const T* from, T* to) {
+  constexpr hn::Rebind<T, Floats> kElements;
   const std::int64_t count = block.columns.size;
   const std::int64_t stride = block.rows.to;
-  for_each_plane(block, from, to, [&](const float* source, float* target) {
+  for_each_plane(block, from, to, [&](const T* source, T* target) {
     for_each_overlapping_vector(count, [&](std::int64_t at) {
-      Vector lines[kWays];
+      hn::Vec<decltype(kElements)> lines[kWays];
       if constexpr (kWays == 2) {
-        hn::LoadInterleaved2(kFloats, source + at * kWays, lines[0], lines[1]);
+        hn::LoadInterleaved2(kElements, source + at * kWays, lines[0], lines[1]);
       } else if constexpr (kWays == 3) {
-        hn::LoadInterleaved3(kFloats, source + at * kWays, lines[0], lines[1], lines[2]);
+        hn::LoadInterleaved3(kElements, source + at * kWays, lines[0], lines[1], lines[2]);
       } else {
-        hn::LoadInterleaved4(kFloats, source + at * kWays, lines[0], lines[1], lines[2], lines[3]);
+        hn::LoadInterleaved4(kElements, source + at * kWays, lines[0], lines[1], lines[2], lines[3]);
       }
-      unroll<kWays>([&](int way) { AllLanes::store(lines[way], target + way * stride + at); });
+      unroll<kWays>([&](int way) { hn::StoreU(lines[way], kElements, target + way * stride + at); });
     });
   });
+}
+
+/// Makes the copy if it is a transpose between two to four planes and their pixels, and says whether it was.
+template <class T>
+bool transpose_few_planes(const CopyBlock& block, const T* from, T* to) {
+  using Kernel = void (*)(const CopyBlock&, const T*, T*);
+  static constexpr Kernel kInterleave[] = {interleave<T, 2>, interleave<T, 3>, interleave<T, 4>};
+  static constexpr Kernel kDeinterleave[] = {deinterleave<T, 2>, deinterleave<T, 3>, deinterleave<T, 4>};
+  const std::int64_t rows = block.rows.size;
+  const std::int64_t columns = block.columns.size;
+  if (columns <= 4 && block.rows.to == columns && rows >= kLanes) {
+    kInterleave[columns - 2](block, from, to);
+    return true;
+  }
+  if (rows <= 4 && block.columns.from == rows && columns >= kLanes) {
+    kDeinterleave[rows - 2](block, from, to);
+    return true;
+  }
+  return false;
+}
+
+HWY_INLINE bool transposes(const CopyBlock& block) {
+  return block.columns.to == 1 && block.columns.from != 1 && block.columns.size > 1 && block.rows.from == 1 &&
+         block.rows.size > 1;
 }
 
 /// Each round sorts the elements into even and odd ones, which rotates the bits of their positions by one.
@@ -190,19 +216,19 @@ HWY_NOINLINE HWY_FLATTEN void transpose_by_tiles(const CopyBlock& block, const f
 }
 
 void transpose_floats(const CopyBlock& block, const float* from, float* to) {
-  using Kernel = void (*)(const CopyBlock&, const float*, float*);
-  static constexpr Kernel kInterleave[] = {interleave<2>, interleave<3>, interleave<4>};
-  static constexpr Kernel kDeinterleave[] = {deinterleave<2>, deinterleave<3>, deinterleave<4>};
-  const std::int64_t rows = block.rows.size;
-  const std::int64_t columns = block.columns.size;
-  if (columns <= 4 && block.rows.to == columns && rows >= kLanes) {
-    kInterleave[columns - 2](block, from, to);
-  } else if (rows <= 4 && block.columns.from == rows && columns >= kLanes) {
-    kDeinterleave[rows - 2](block, from, to);
-  } else if (lesser(rows, kLanes) * lesser(columns, kLanes) > 2 * kLanes) {
+  if (transpose_few_planes(block, from, to)) {
+    return;
+  }
+  if (lesser(block.rows.size, kLanes) * lesser(block.columns.size, kLanes) > 2 * kLanes) {
     transpose_by_tiles(block, from, to);
   } else {
     copy_one_by_one(block, from, to);
+  }
+}
+
+void copy_bytes(const CopyBlock& block, const std::uint8_t* from, std::uint8_t* to) {
+  if (!transposes(block) || !transpose_few_planes(block, from, to)) {
+    copy_elements<std::uint8_t>(block, from, to);
   }
 }
 
@@ -215,7 +241,7 @@ void copy_floats(const CopyBlock& block, const float* from, float* to) {
               [](const float* row, std::int64_t at, auto lanes) { return lanes.load(row + at); });
   } else if (fills_vectors && columns.from == 0) {
     fill_rows(block, from, to, [](const float* row, std::int64_t, auto) { return splat(*row); });
-  } else if (fills_vectors && columns.from != 1 && block.rows.from == 1 && block.rows.size > 1) {
+  } else if (transposes(block)) {
     transpose_floats(block, from, to);
   } else if (fills_vectors && columns.from == 2 && columns.size > kLanes) {
     pick_alternate(block, from, to);
@@ -227,7 +253,7 @@ void copy_floats(const CopyBlock& block, const float* from, float* to) {
 void copy_block(const CopyBlock& block, const void* from, void* to) {
   switch (block.element_size) {
     case 1:
-      return copy_elements<std::uint8_t>(block, from, to);
+      return copy_bytes(block, static_cast<const std::uint8_t*>(from), static_cast<std::uint8_t*>(to));
     case 2:
       return copy_elements<std::uint16_t>(block, from, to);
     case 4:

@@ -3,42 +3,14 @@
 #include <cmath>
 
 #include "cpu/kernels/math.h"
+#include "cpu/kernels/sweep.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Reads a row of an operand. A single value is read from a vector of copies, so loops need no branch.
-class RowReader {
- public:
-  HWY_INLINE void start(const BlockOperation::Operand& operand, std::int64_t row, float* copies) {
-    data_ = operand.data + row * operand.row_stride;
-    offset_mask_ = -1;
-    if (operand.one_per_row) {
-      AllLanes::store(splat(*data_), copies);
-      data_ = copies;
-      offset_mask_ = 0;
-    }
-  }
-
-  HWY_INLINE const float* at(std::int64_t offset) const { return data_ + (offset & offset_mask_); }
-
- private:
-  const float* data_ = nullptr;
-  std::int64_t offset_mask_ = 0;
-};
-
 template <class Formula, int... kOperand>
-HWY_FLATTEN void apply_to_block(const BlockOperation& operation) {
-  const BlockOperation block = operation;  // a copy that stores cannot alias
-  alignas(Vector) float copies[sizeof...(kOperand)][kLanes];
-  RowReader readers[sizeof...(kOperand)];
-  for (std::int64_t row = 0; row < block.rows; ++row) {
-    (readers[kOperand].start(block.operands[kOperand], row, copies[kOperand]), ...);
-    float* result = block.result + row * block.result_stride;
-    for_each_vector(block.columns, [&](std::int64_t offset, auto lanes) {
-      lanes.store(Formula()(lanes.load(readers[kOperand].at(offset))...), result + offset);
-    });
-  }
+void apply_to_block(const BlockOperation& block) {
+  cover_block(block, sizeof...(kOperand), sweep<Formula, kOperand...>);
 }
 
 template <class Formula>
@@ -152,7 +124,7 @@ BlockKernel unary_kernel(Function function) {
     case Function::softplus:
       return kernel([](Vector x) { return softplus(x); });
     case Function::silu:
-      return kernel([](Vector x) { return x / (splat(1) + exp(hn::Neg(x))); });
+      return kernel([](Vector x) { return x / one_plus_exp_of_negated(x); });
     case Function::gelu:
       return kernel([](Vector x) { return gelu(x); });
     case Function::gelu_tanh:

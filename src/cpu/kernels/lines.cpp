@@ -167,48 +167,57 @@ HWY_INLINE void for_each_bundle(const Lines lines, const Body& body) {
   });
 }
 
-/// Of a function that takes a Line and the parameter.
-template <class Result = float, class Function>
-LineKernel line_kernel(Function /*function*/) {
-  struct Kernels {
-    static HWY_FLATTEN void along(const Lines& given) {
-      const Lines lines = given;
-      for (std::int64_t i = 0; i < lines.count; ++i) {
-        Result* y = static_cast<Result*>(lines.y) + i * lines.y_stride;
-        Function()(ContiguousLine{lines.x + i * lines.x_stride, y, lines.length}, splat(lines.parameter));
-      }
-    }
-
-    static HWY_FLATTEN void across(const Lines& lines) {
-      const Vector parameter = splat(lines.parameter);
-      for_each_bundle<Result>(lines, [&](const auto& line) { Function()(line, parameter); });
-    }
-  };
-  return {Kernels::along, Kernels::across};
-}
-
-/// Takes a few rows at a time, so that memory is read in order.
-template <class Fold>
-HWY_FLATTEN void reduce_across(const Lines& lines) {
+/// Calls `body(band, position)` for a few positions of side-by-side lines at a time, so that memory is read
+/// in order.
+template <class Body>
+HWY_INLINE void for_each_band(const Lines& lines, const Body& body) {
   const std::int64_t band_length = lines.count > 512 ? 8 : 4096 / lines.count;
   Lines band = lines;
   for (std::int64_t done = 0; done < lines.length; done += band_length) {
     band.x = lines.x + done * lines.x_stride;
     band.length = lesser(band_length, lines.length - done);
+    body(band, done);
+  }
+}
+
+/// A Function takes a Line and the parameter.
+template <class Function, class Result = float>
+HWY_FLATTEN void apply_along(const Lines& given) {
+  const Lines lines = given;
+  for (std::int64_t i = 0; i < lines.count; ++i) {
+    Result* y = static_cast<Result*>(lines.y) + i * lines.y_stride;
+    Function()(ContiguousLine{lines.x + i * lines.x_stride, y, lines.length}, splat(lines.parameter));
+  }
+}
+
+template <class Function, class Result>
+HWY_FLATTEN void apply_across(const Lines& lines) {
+  const Vector parameter = splat(lines.parameter);
+  for_each_bundle<Result>(lines, [&](const auto& line) { Function()(line, parameter); });
+}
+
+template <class Result = float, class Function>
+LineKernel line_kernel(Function /*function*/) {
+  return {apply_along<Function, Result>, apply_across<Function, Result>};
+}
+
+template <class Fold>
+HWY_FLATTEN void reduce_across(const Lines& lines) {
+  for_each_band(lines, [&](const Lines& band, std::int64_t done) {
     const Vector factor = splat(done + band.length == lines.length ? lines.parameter : 1);
     for_each_bundle<float>(band, [&](const auto& line) {
       const Vector total = line.template fold<Fold>(kInput);
       line.give(0, (done == 0 ? total : Fold::of(line.cell(0).y(), total)) * factor);
     });
-  }
+  });
 }
 
 template <class Fold>
 LineKernel reduction_kernel() {
-  const auto reduce = [](const auto& line, Vector factor) {
-    line.give(0, line.template fold<Fold>(kInput) * factor);
+  const auto reduce = [](const ContiguousLine& line, Vector factor) {
+    line.give(0, line.fold<Fold>(kInput) * factor);
   };
-  return {line_kernel(reduce).along, reduce_across<Fold>};
+  return {apply_along<decltype(reduce)>, reduce_across<Fold>};
 }
 
 template <class Fold>
@@ -234,7 +243,7 @@ constexpr auto kSoftmax = [](const auto& line, Vector where_masked) {
   // Starting from a finite number keeps the terms of a masked line zero.
   const Vector largest = hn::Max(line.template fold<GreatestNumber>(kInput), splat(-kLargestFloat));
   const Vector sum = line.template fold<Sum, 1>([&](const auto& cell) {
-    const Vector term = exp_of_bounded(cell.x() - largest);
+    const Vector term = quick_exp(cell.x() - largest);
     cell.store(term);
     return term;
   });
@@ -245,7 +254,7 @@ constexpr auto kSoftmax = [](const auto& line, Vector where_masked) {
 constexpr auto kLogSoftmax = [](const auto& line, Vector /*parameter*/) {
   const Vector largest = line.template fold<GreatestNumber>(kInput);
   const Vector log_sum =
-      log(line.template fold<Sum, 1>([&](const auto& cell) { return exp_of_bounded(cell.x() - largest); }));
+      log(line.template fold<Sum, 1>([&](const auto& cell) { return quick_exp(cell.x() - largest); }));
   line.for_each([&](const auto& cell) { cell.store(cell.x() - largest - log_sum); });
 };
 
@@ -256,6 +265,38 @@ LineKernel normalization_kernel() {
     const Vector center = kCenter ? line.template fold<Sum>(kInput) * share : zero();
     const Vector factor = splat(1) / hn::Sqrt(hn::MulAdd(squared_distances(line, center), share, epsilon));
     line.for_each([&](const auto& cell) { cell.store((cell.x() - center) * factor); });
+  });
+}
+
+/// Adds to each lane all those before it.
+template <int kDistance = 1>
+HWY_INLINE Vector sum_through_lanes(Vector v) {
+  if constexpr (kDistance == kLanes) {
+    return v;
+  } else {
+    const auto sources = hn::And(hn::Iota(kIntegers, -kDistance), hn::Set(kIntegers, kLanes - 1));
+    const Vector shifted = hn::TableLookupLanes(v, hn::IndicesFromVec(kFloats, sources));
+    return sum_through_lanes<2 * kDistance>(v + hn::IfThenZeroElse(hn::FirstN(kFloats, kDistance), shifted));
+  }
+}
+
+constexpr auto kRunningSumAlong = [](const ContiguousLine& line, Vector /*parameter*/) {
+  const auto last_lane = hn::IndicesFromVec(kFloats, hn::Set(kIntegers, kLanes - 1));
+  Vector total = zero();
+  line.for_each([&](const auto& cell) {
+    const Vector sums = sum_through_lanes(cell.x());
+    cell.store(total + sums);
+    total += hn::TableLookupLanes(sums, last_lane);
+  });
+};
+
+HWY_FLATTEN void running_sum_across(const Lines& lines) {
+  for_each_band(lines, [&](Lines band, std::int64_t done) {
+    band.y = static_cast<float*>(lines.y) + done * lines.y_stride;
+    for_each_bundle<float>(band, [&](const auto& line) {
+      Vector total = done == 0 ? zero() : line.cell(-1).y();
+      line.for_each([&](const auto& cell) { cell.store(total += cell.x()); });
+    });
   });
 }
 
@@ -279,6 +320,8 @@ LineKernel line_kernel_for(LineFunction function) {
       return line_kernel(kSoftmax);
     case LineFunction::log_softmax:
       return line_kernel(kLogSoftmax);
+    case LineFunction::running_sum:
+      return {apply_along<decltype(kRunningSumAlong)>, running_sum_across};
     case LineFunction::standardize:
       return normalization_kernel<true>();
     default:

@@ -25,6 +25,7 @@ enum class LineFunction : std::uint8_t {
   log_softmax,
   standardize,
   divide_by_root_mean_square,
+  running_sum,
 };
 
 struct Lines {

@@ -11,6 +11,7 @@ namespace strop::cpu::HWY_NAMESPACE {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kLargestFloat = std::numeric_limits<float>::max();
+inline constexpr float kLog2OfE = 1.44269504F;
 inline constexpr hn::RebindToSigned<Floats> kIntegers;
 
 /// c0 + c1 x + c2 x^2 + ...
@@ -23,7 +24,7 @@ HWY_INLINE Vector polynomial(Vector x, float c0, Rest... rest) {
   }
 }
 
-/// v * 2^n, for whole n in [-150, 150].
+/// v * 2^n, for whole n in [-250, 250].
 HWY_INLINE Vector scale_by_power_of_two(Vector v, Vector n) {
 #if HWY_TARGET == HWY_AVX3
   return Vector{_mm512_scalef_ps(v.raw, n.raw)};
@@ -44,25 +45,46 @@ struct ExpParts {
 };
 
 HWY_INLINE ExpParts exp_parts(Vector x) {
-  const Vector n = hn::Round(x * splat(1.44269504F));
+  const Vector n = hn::Round(x * splat(kLog2OfE));
   // ln 2 in two parts, the first of which multiplies exactly.
   const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
   const Vector tail = polynomial(r, 0.499999982F, 0.166665435F, 0.0416672005F, 0.0083665429F, 0.00138825284F);
   return {n, hn::MulAdd(tail, r * r, r)};
 }
 
-/// For x of at most 89.
-HWY_INLINE Vector exp_of_bounded(Vector x) {
-  const ExpParts parts = exp_parts(maximum(x, splat(-104)));
+HWY_INLINE Vector exp(Vector x) {
+  const ExpParts parts = exp_parts(minimum(maximum(x, splat(-104)), splat(89)));
   return scale_by_power_of_two(parts.exp_r_minus_one + splat(1), parts.n);
 }
 
-HWY_INLINE Vector exp(Vector x) {
-  return exp_of_bounded(minimum(x, splat(89)));
+HWY_INLINE Vector exp2(Vector x) {
+  const auto of_fraction = [](Vector r) {
+    return polynomial(r, 1.0F, 0.693151312F, 0.240164444F, 0.0557999371F, 0.00901699679F, 0.0018671459F);
+  };
+#if HWY_TARGET == HWY_AVX3
+  // Scaling rounds the exponent down by itself.
+  const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  return scale_by_power_of_two(of_fraction(fraction), x);
+#else
+  const Vector bounded = minimum(maximum(x, splat(-152)), splat(129));
+  const Vector n = hn::Floor(bounded);
+  return scale_by_power_of_two(of_fraction(bounded - n), n);
+#endif
 }
 
+/// Half the work of `exp`, with a relative error that grows by 1e-7 for each unit of |x|. That is harmless
+/// where the result is added to a larger term whenever it is small.
+HWY_INLINE Vector quick_exp(Vector x) {
+  return exp2(x * splat(kLog2OfE));
+}
+
+HWY_INLINE Vector one_plus_exp_of_negated(Vector x) {
+  return splat(1) + exp2(x * splat(-kLog2OfE));
+}
+
+/// Its relative error for negative x is that of `quick_exp`.
 HWY_INLINE Vector sigmoid(Vector x) {
-  return splat(1) / (splat(1) + exp(hn::Neg(x)));
+  return splat(1) / one_plus_exp_of_negated(x);
 }
 
 HWY_INLINE Vector tanh(Vector x) {
@@ -96,32 +118,29 @@ HWY_INLINE Vector softplus(Vector x) {
   return maximum(x, zero()) + rest;
 }
 
-/// 1 - erf(a) for a of at least zero, to within 1e-7.
-HWY_INLINE Vector erfc_of_magnitude(Vector a) {
-  const Vector bounded = minimum(a, splat(4));
-  const Vector logarithm =
-      bounded * polynomial(bounded, -1.12838165F, -0.636573532F, -0.103053733F, 0.0199195056F,
-                           -0.000965743966F, -0.000744042138F, 0.000212384609F, -1.88934848e-05F);
-  const ExpParts parts = exp_parts(logarithm);
-  return hn::IfThenZeroElse(a > splat(4), scale_by_power_of_two(parts.exp_r_minus_one + splat(1), parts.n));
+/// The chance that a standard normal number exceeds `a`, which is at least zero, to within 1e-7.
+HWY_INLINE Vector normal_tail(Vector a) {
+  return exp2(polynomial(a, -1.0F, -1.15110521F, -0.459208197F, -0.0524961788F, 0.00706342091F,
+                         -0.000136937016F, -0.000186179956F, 3.93776281e-05F, -2.83490733e-06F));
 }
 
 HWY_INLINE Vector erf(Vector x) {
   const Vector near_zero = x * polynomial(x * x, 1.12837917F, -0.376126389F, 0.112837917F, -0.0268661706F,
                                           0.00522397762F, -0.000854832702F);
   const Vector a = hn::Abs(x);
-  return hn::IfThenElse(a < splat(0.5F), near_zero, hn::CopySign(splat(1) - erfc_of_magnitude(a), x));
+  const Vector far = hn::NegMulAdd(splat(2), normal_tail(a * splat(1.41421356F)), splat(1));
+  return hn::IfThenElse(a < splat(0.5F), near_zero, hn::CopySign(far, x));
 }
 
 /// To within 1e-7 of |x|.
 HWY_INLINE Vector gelu(Vector x) {
-  const Vector lower_tail = splat(0.5F) * erfc_of_magnitude(hn::Abs(x) * splat(0.70710678F));
+  const Vector lower_tail = normal_tail(hn::Abs(x));
   return x * hn::IfThenElse(x < zero(), lower_tail, splat(1) - lower_tail);
 }
 
 HWY_INLINE Vector gelu_tanh(Vector x) {
   // (1 + tanh(u)) / 2 is sigmoid(2 u).
-  return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
+  return x / one_plus_exp_of_negated(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
 }
 
 /// Beyond this magnitude, `shifted_sine` loses accuracy.

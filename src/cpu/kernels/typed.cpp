@@ -136,10 +136,34 @@ HWY_INLINE Integer to_integer(float x) {
   constexpr Integer kMost = std::numeric_limits<Integer>::max();
   constexpr auto kLow = static_cast<float>(std::numeric_limits<Integer>::min());
   constexpr auto kHigh = static_cast<float>(kMost);  // which may round up, out of range
-  const float raised = x < kLow ? kLow : x;
-  const auto within = static_cast<std::conditional_t<sizeof(Integer) < 8, std::int32_t, Integer>>(
-      raised < kHigh ? raised : 0);
-  return x >= kHigh ? kMost : within;
+  const float number = __builtin_isnan(x) ? 0 : x;
+  const float raised = number > kLow ? number : kLow;
+  if constexpr (sizeof(Integer) < sizeof(float)) {
+    return static_cast<std::int32_t>(raised < kHigh ? raised : kHigh);
+  } else {
+    return x >= kHigh ? kMost : static_cast<Integer>(raised < kHigh ? raised : 0);
+  }
+}
+
+/// Between float32 and float16, by the processor's own instructions where it has them.
+template <class To, class From, auto kConvert>
+HWY_FLATTEN void convert_halves(const void* const* operands, void* results, std::int64_t count) {
+  const auto* from = static_cast<const From*>(operands[0]);
+  auto* to = static_cast<To*>(results);
+  constexpr hn::Rebind<hwy::float16_t, Floats> kHalves;
+  std::int64_t i = 0;
+  for (; kIsa != Isa::sse4 && i + kLanes <= count; i += kLanes) {
+    if constexpr (std::is_same_v<To, float>) {
+      const auto halves = hn::LoadU(kHalves, reinterpret_cast<const hwy::float16_t*>(from + i));
+      AllLanes::store(hn::PromoteTo(kFloats, halves), to + i);
+    } else {
+      hn::StoreU(hn::DemoteTo(kHalves, AllLanes::load(from + i)), kHalves,
+                 reinterpret_cast<hwy::float16_t*>(to + i));
+    }
+  }
+  for (; i < count; ++i) {
+    to[i] = kConvert(from[i]);
+  }
 }
 
 /// Calls `body` with a value of the type in which `dtype` is stored, if that is a common one.
@@ -164,10 +188,10 @@ TypedKernel with_common_type(DType dtype, Body body) {
 
 TypedKernel casting(DType from, DType to) {
   if (from == DType::f16 && to == DType::f32) {
-    return mapping<float, std::uint16_t>([](std::uint16_t a) { return from_float16(a); });
+    return convert_halves<float, std::uint16_t, from_float16>;
   }
   if (from == DType::f32 && to == DType::f16) {
-    return mapping<std::uint16_t, float>([](float a) { return to_float16(a); });
+    return convert_halves<std::uint16_t, float, to_float16>;
   }
   return with_common_type(from, [to]<class From>(From) {
     if (to == DType::boolean) {

@@ -78,26 +78,37 @@ class Addresser {
   struct IndexedAxis {
     std::int64_t size;
     std::int64_t stride;
+
+    std::int64_t offset_of(std::int64_t index) const {
+      if (static_cast<std::uint64_t>(index) >= static_cast<std::uint64_t>(size)) [[unlikely]] {
+        index = reference::checked_index(index, size);
+      }
+      return index * stride;
+    }
   };
 
   template <class Index>
   void locate(Range slices, const Index* indices, std::int64_t* offsets) const {
     const Walk<2>::Offsets steps = slices_.run_strides();
     slices_.for_each_run(slices, [&](const Walk<2>::Offsets& at, std::int64_t count) {
-      for (std::int64_t i = 0; i < count; ++i) {
-        offsets[i] = at[1] + i * steps[1];
-      }
-      const Index* component = indices + at[0];
-      for (const IndexedAxis axis : axes_) {
-        for (std::int64_t i = 0; i < count; ++i) {
-          const std::int64_t index = component[i * steps[0]];
-          const std::int64_t position = index < 0 ? index + axis.size : index;
-          const bool valid = static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(axis.size);
-          offsets[i] += (valid ? position : reference::checked_index(index, axis.size)) * axis.stride;
+      const Index* tuple = indices + at[0];
+      std::int64_t base = at[1];
+      const std::span run(std::exchange(offsets, offsets + count), count);
+      if (axes_.size() == 1) {
+        const IndexedAxis axis = axes_.front();
+        for (std::int64_t& offset : run) {
+          offset =
+              std::exchange(base, base + steps[1]) + axis.offset_of(*std::exchange(tuple, tuple + steps[0]));
         }
-        ++component;
+        return;
       }
-      offsets += count;
+      for (std::int64_t& offset : run) {
+        offset = std::exchange(base, base + steps[1]);
+        const Index* index = std::exchange(tuple, tuple + steps[0]);
+        for (const IndexedAxis& axis : axes_) {
+          offset += axis.offset_of(*index++);
+        }
+      }
     });
   }
 
@@ -123,6 +134,7 @@ using SliceMover = void (*)(SliceMove);
 template <bool kGathers, std::int64_t kBytes>
 void move_slices(SliceMove move) {
   const std::int64_t bytes = kBytes != 0 ? kBytes : move.slice_bytes;
+#pragma GCC unroll 4
   for (const std::int64_t offset : move.offsets) {
     std::byte* place = move.tensor + offset * move.element_size;
     std::memcpy(kGathers ? move.list : place, kGathers ? place : move.list, bytes);

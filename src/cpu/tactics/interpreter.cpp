@@ -11,7 +11,7 @@ namespace {
 
 /// All intermediate blocks together: well within any first-level cache.
 constexpr std::int64_t kIntermediateFloats = 4096;
-constexpr std::int64_t kLargestBlock = 1024;
+constexpr std::int64_t kLargestBlock = 2048;
 constexpr std::int64_t kFloatsPerLine = kCacheLine / sizeof(float);
 
 void insert_unit_axis(Layout& layout, int axis) {
@@ -123,8 +123,7 @@ void Interpreter::compile(const Program& program, Isa isa) {
 void Interpreter::run_rows(Range rows, Range columns, const Frame& frame) const {
   const Shape& shape = tensors_.front().shape;
   const std::int64_t evenly_spaced_rows = shape[shape.size() - 2];
-  const std::int64_t block_rows =
-      std::max<std::int64_t>(block_floats_ / round_up(columns.size(), kFloatsPerLine), 1);
+  const std::int64_t block_rows = std::max<std::int64_t>(block_floats_ / columns.size(), 1);
   for (std::int64_t row = rows.begin; row < rows.end;) {
     const std::int64_t spacing_end = shape.size() == 2 ? rows.end : round_up(row + 1, evenly_spaced_rows);
     const std::int64_t end = std::min({rows.end, spacing_end, row + block_rows});
@@ -147,10 +146,9 @@ void Interpreter::run_block(std::int64_t first_row, std::int64_t rows, Range col
   position[0] = first_row;
 
   alignas(kCacheLine) float blocks[kIntermediateFloats];
-  const std::int64_t block_pitch = round_up(columns.size(), kFloatsPerLine);
   const auto locate = [&](const Place& place) -> BlockOperation::Operand {
     if (place.block >= 0) {
-      return {blocks + place.block * block_floats_, block_pitch, false};
+      return {blocks + place.block * block_floats_, columns.size(), false};
     }
     const Layout& tensor = tensors_[place.tensor];
     const std::int64_t column_stride = tensor.strides[row_axis + 1];

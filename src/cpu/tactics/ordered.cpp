@@ -4,51 +4,32 @@
 #include <bit>
 #include <cmath>
 
+#include "cpu/tactics/lines.h"
 #include "cpu/tactics/table.h"
-#include "cpu/tactics/walk.h"
 #include "reference/random.h"
 
 namespace strop::cpu {
 namespace {
 
-/// Running totals of so many lines advance together, which hides the time that each addition takes.
-constexpr std::int64_t kLinesInStep = 16;
-
-/// Totals are kept in a wider type, or in one that wraps.
-template <class T, class Total>
-Step cumulate_step(const Job& job) {
-  const op::Cumulate cumulate = *job.node.as<op::Cumulate>();
-  const auto oriented = [&](Layout layout) {
-    if (cumulate.reverse) {
-      layout.offset += (layout.shape[cumulate.axis] - 1) * layout.strides[cumulate.axis];
-      layout.strides[cumulate.axis] *= -1;
-    }
-    return layout;
-  };
-  const Layout x = oriented(job.inputs[0]);
-  const Layout y = oriented(job.outputs[0]);
-  const Walk<2> lines({without_axes(x, cumulate.axis), without_axes(y, cumulate.axis)});
+/// One element at a time, in a type that wraps if it is an integer.
+template <class T>
+Step cumulate_step(const Layout& x, const Layout& y, op::Cumulate cumulate, const Machine& machine) {
+  const int axis = cumulate.axis;
+  const Walk<2> lines({without_axes(x, axis), without_axes(y, axis)});
   const auto body = [=](Range share, const Frame& frame) {
-    const Walk<2>::Offsets apart = lines.run_strides();
-    lines.for_each_run(share, [&](const Walk<2>::Offsets& at, std::int64_t count) {
-      for (std::int64_t first = 0; first < count; first += kLinesInStep) {
-        const std::int64_t width = std::min(kLinesInStep, count - first);
-        const T* from = frame.at<T>(x.buffer, at[0] + first * apart[0]);
-        T* to = frame.at<T>(y.buffer, at[1] + first * apart[1]);
-        std::array<Total, kLinesInStep> totals = {};
-        for (std::int64_t i = 0; i < x.shape[cumulate.axis]; ++i) {
-          for (std::int64_t line = 0; line < width; ++line) {
-            const Total before = totals[line];
-            totals[line] += from[i * x.strides[cumulate.axis] + line * apart[0]];
-            to[i * y.strides[cumulate.axis] + line * apart[1]] =
-                static_cast<T>(cumulate.exclusive ? before : totals[line]);
-          }
-        }
+    const CopyAxis along = {x.shape[axis], x.strides[axis], y.strides[axis]};
+    lines.for_each(share, [&](const Walk<2>::Offsets& at) {
+      const T* from = frame.at<T>(x.buffer, at[0]);
+      T* to = frame.at<T>(y.buffer, at[1]);
+      T total = 0;
+      for (std::int64_t i = 0; i < along.size; ++i) {
+        const T before = std::exchange(total, total + from[i * along.from]);
+        to[i * along.to] = cumulate.exclusive ? before : total;
       }
     });
   };
   const double seconds = Machine::seconds_for_vectors(4.0 * static_cast<double>(element_count(x.shape)));
-  return shared_step(job.machine, seconds, {lines.size()}, body);
+  return shared_step(machine, seconds, {lines.size()}, body);
 }
 
 std::optional<Cost> assess_cumulate(const Problem& problem) {
@@ -60,13 +41,26 @@ std::optional<Cost> assess_cumulate(const Problem& problem) {
 }
 
 void prepare_cumulate(Job& job) {
+  const op::Cumulate& cumulate = *job.node.as<op::Cumulate>();
+  const auto oriented = [&](Layout layout) {
+    if (cumulate.reverse) {
+      layout.offset += (layout.shape[cumulate.axis] - 1) * layout.strides[cumulate.axis];
+      layout.strides[cumulate.axis] *= -1;
+    }
+    return layout;
+  };
+  const Layout x = oriented(job.inputs[0]);
+  const Layout y = oriented(job.outputs[0]);
   const DType dtype = job.node.output()->dtype;
-  if (dtype == DType::f32) {
-    job.steps.push_back(cumulate_step<float, double>(job));
-  } else if (dtype == DType::i32) {
-    job.steps.push_back(cumulate_step<std::uint32_t, std::uint32_t>(job));
+  if (dtype == DType::i32) {
+    job.steps.push_back(cumulate_step<std::uint32_t>(x, y, cumulate, job.machine));
+  } else if (dtype == DType::i64) {
+    job.steps.push_back(cumulate_step<std::uint64_t>(x, y, cumulate, job.machine));
+  } else if (cumulate.exclusive) {
+    job.steps.push_back(cumulate_step<float>(x, y, cumulate, job.machine));
   } else {
-    job.steps.push_back(cumulate_step<std::uint64_t, std::uint64_t>(job));
+    job.steps.push_back(
+        LinePass(LineFunction::running_sum, 0, x, y, cumulate.axis, job.machine).step(job.machine));
   }
 }
 
@@ -157,7 +151,7 @@ void prepare_random(Job& job) {
 }  // namespace
 
 void add_ordered_tactics(std::vector<Tactic>& table) {
-  table.push_back({"cumulate", Access::any, assess_cumulate, prepare_cumulate});
+  table.push_back({"cumulate", Access::rows, assess_cumulate, prepare_cumulate});
   table.push_back({"top_k", Access::any, assess_top, prepare_top});
   table.push_back({"random", Access::dense, assess_random, prepare_random});
 }

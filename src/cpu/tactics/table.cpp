@@ -17,6 +17,7 @@ std::vector<Tactic> make_table(Isa isa) {
   add_ordered_tactics(table);
   add_recurrent_tactics(table);
   add_resize_tactics(table);
+  add_sampling_tactics(table);
   add_typed_tactics(table);
   add_pad_tactics(table);
   add_indexing_tactics(table);

@@ -18,6 +18,7 @@ void add_attention_tactics(std::vector<Tactic>& table);
 void add_ordered_tactics(std::vector<Tactic>& table);
 void add_recurrent_tactics(std::vector<Tactic>& table);
 void add_resize_tactics(std::vector<Tactic>& table);
+void add_sampling_tactics(std::vector<Tactic>& table);
 void add_typed_tactics(std::vector<Tactic>& table);
 void add_pad_tactics(std::vector<Tactic>& table);
 void add_indexing_tactics(std::vector<Tactic>& table);
