@@ -6,7 +6,6 @@
 #include <deque>
 #include <exception>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "cpu/thread_pool.h"
@@ -52,18 +51,13 @@ struct alignas(kCacheLine) Counter {
   std::atomic<std::int64_t> count = 0;
 };
 
-/// Memory this big is worth a huge page, which spares a run hundreds of TLB misses.
-constexpr std::size_t kHugePageThreshold = 256 << 10;
-constexpr std::size_t kHugePageBytes = 2 << 20;
-
 class Executor final : public Execution {
  public:
-  explicit Executor(const Schedule& schedule)
+  Executor(const Schedule& schedule, Workspace& workspace)
       : schedule_(schedule),
+        memory_(workspace.at_least(schedule.arena.bytes + schedule.workers * schedule.scratch_bytes)),
         finished_(schedule.workers > 1 ? schedule.entries.size() : 0),
         claimed_(finished_.size() * schedule.workers) {
-    const std::size_t bytes = schedule.arena.bytes + schedule.workers * schedule.scratch_bytes;
-    memory_ = allocate(bytes > kHugePageThreshold ? round_up(bytes, kHugePageBytes) : bytes);
     std::vector<std::uintptr_t> addresses;
     for (std::size_t i = 0; i < schedule.buffers.size(); ++i) {
       const Buffer& buffer = schedule.buffers[i];
@@ -266,8 +260,8 @@ class Executor final : public Execution {
 
 }  // namespace
 
-std::unique_ptr<Execution> make_execution(const Schedule& schedule) {
-  return std::make_unique<Executor>(schedule);
+std::unique_ptr<Execution> make_execution(const Schedule& schedule, Workspace& workspace) {
+  return std::make_unique<Executor>(schedule, workspace);
 }
 
 }  // namespace strop::cpu

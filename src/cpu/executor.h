@@ -30,6 +30,6 @@ struct Schedule {
 /// Every worker walks the entries in order: it waits for an entry's prerequisites, runs its own share of
 /// the tasks, takes what others have not yet claimed, and moves on. So workers wait for tasks and never for
 /// threads, independent steps overlap, and the caller can finish a run alone.
-std::unique_ptr<Execution> make_execution(const Schedule& schedule);
+std::unique_ptr<Execution> make_execution(const Schedule& schedule, Workspace& workspace);
 
 }  // namespace strop::cpu

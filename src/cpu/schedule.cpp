@@ -15,7 +15,9 @@ class ScheduledPlan final : public Plan {
   ScheduledPlan(Schedule schedule, std::vector<Bytes> weights)
       : schedule_(std::move(schedule)), weights_(std::move(weights)) {}
 
-  std::unique_ptr<Execution> new_execution() const override { return make_execution(schedule_); }
+  std::unique_ptr<Execution> new_execution(Workspace& workspace) const override {
+    return make_execution(schedule_, workspace);
+  }
   std::vector<Layer> layers() const override { return schedule_.layers; }
 
   std::size_t workspace_bytes() const override {

@@ -91,7 +91,8 @@ class LayerTrial final : public Trial {
           [&](const Bytes& weights) { return std::ssize(weights.span) < 2 * machine.l3_bytes; });
     }
     plan_ = schedule(std::move(layers), std::move(buffers), machine.threads);
-    execution_ = plan_->new_execution();
+    Workspace workspace;
+    execution_ = plan_->new_execution(workspace);
   }
 
   double time() override {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <limits>
 #include <list>
 #include <utility>
 
@@ -12,43 +11,31 @@ namespace strop {
 template <class Key, class Stored>
 class LruCache {
  public:
-  explicit LruCache(std::size_t most_entries,
-                    std::size_t most_bytes = std::numeric_limits<std::size_t>::max())
-      : most_entries_(most_entries), most_bytes_(most_bytes) {}
+  explicit LruCache(std::size_t capacity) : capacity_(capacity) {}
 
   /// Null if absent. The pointer holds until the next `insert`.
   Stored* find(const Key& key) {
-    const auto found = std::ranges::find(entries_, key, &Entry::key);
+    const auto found = std::ranges::find(entries_, key, &Entry::first);
     if (found == entries_.end()) {
       return nullptr;
     }
     entries_.splice(entries_.begin(), entries_, found);
-    return &found->value;
+    return &found->second;
   }
 
-  /// The new entry stays, however large.
-  Stored& insert(Key key, Stored value, std::size_t bytes = 0) {
-    while (!entries_.empty() && (entries_.size() >= most_entries_ || bytes_ + bytes > most_bytes_)) {
-      bytes_ -= entries_.back().bytes;
+  Stored& insert(Key key, Stored value) {
+    if (entries_.size() == capacity_) {
       entries_.pop_back();
     }
-    entries_.push_front({std::move(key), std::move(value), bytes});
-    bytes_ += bytes;
-    return entries_.front().value;
+    return entries_.emplace_front(std::move(key), std::move(value)).second;
   }
 
-  const Stored* newest() const { return entries_.empty() ? nullptr : &entries_.front().value; }
+  const Stored* newest() const { return entries_.empty() ? nullptr : &entries_.front().second; }
 
  private:
-  struct Entry {
-    Key key;
-    Stored value;
-    std::size_t bytes;
-  };
+  using Entry = std::pair<Key, Stored>;
 
-  std::size_t most_entries_;
-  std::size_t most_bytes_;
-  std::size_t bytes_ = 0;
+  std::size_t capacity_;
   std::list<Entry> entries_;
 };
 

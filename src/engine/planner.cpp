@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/units.h"
+
 namespace strop {
 
 Planner::Planner(std::shared_ptr<PlanningContext> context, WeightStore store)
@@ -12,6 +14,10 @@ Planner::Planner(std::shared_ptr<PlanningContext> context, WeightStore store)
 
 std::unique_ptr<Plan> Planner::plan(const Graph& graph, bool tune) {
   std::unique_ptr<Plan> plan = backend_->plan(graph, tune);
+  if (const Log& log = context_->cpu.log; log.enabled()) {
+    log("Planned with {} of workspace; the packed weights take {}", format_bytes(plan->workspace_bytes()),
+        format_bytes(store_->packed_bytes()));
+  }
   // Packing reads the original weights. Nothing has run on them yet.
   if (store_->packed.size() != inherited_count_) {
     context_->check_unread();

@@ -64,12 +64,13 @@ std::vector<Layer> Routine::layers() const {
   return all;
 }
 
-RoutineRunner::RoutineRunner(const Routine& routine) : routine_(routine), slots_(routine.schedule_.slots) {
+RoutineRunner::RoutineRunner(const Routine& routine, Workspace& workspace)
+    : routine_(routine), slots_(routine.schedule_.slots) {
   for (const Routine::Parts& shared : routine.parts_) {
     Parts& parts = parts_.emplace_back();
-    parts.stage = shared.stage ? std::make_unique<StageRunner>(*shared.stage) : nullptr;
+    parts.stage = shared.stage ? std::make_unique<StageRunner>(*shared.stage, workspace) : nullptr;
     for (const Routine& subroutine : shared.subroutines) {
-      parts.subroutines.emplace_back(subroutine);
+      parts.subroutines.emplace_back(subroutine, workspace);
     }
   }
 }

@@ -45,7 +45,7 @@ class Routine {
 /// One caller's memory for running a routine.
 class RoutineRunner {
  public:
-  explicit RoutineRunner(const Routine& routine);
+  RoutineRunner(const Routine& routine, Workspace& workspace);
 
   /// From the graph's arguments to its results, which may share elements with them, with constants and with
   /// each other. `bindings` has the symbols of enclosing graphs.

@@ -148,9 +148,9 @@ void Runner::adopt(std::shared_ptr<const Lowering> lowering) {
   writes_.resize(graph.outputs().size() + states_.size());
 
   if (const Stage* stage = lowering->routine.only_stage()) {
-    whole_ = std::make_unique<StageRunner>(*stage);
+    whole_ = std::make_unique<StageRunner>(*stage, workspace_);
   } else {
-    in_stages_ = std::make_unique<RoutineRunner>(lowering->routine);
+    in_stages_ = std::make_unique<RoutineRunner>(lowering->routine, workspace_);
   }
   lowering_ = std::move(lowering);
 }

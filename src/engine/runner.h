@@ -41,6 +41,7 @@ class Runner {
                     const Shape& shape) const;
 
   std::shared_ptr<const Network> network_;
+  Workspace workspace_;
   std::shared_ptr<const Lowering> lowering_;
   /// One of these runs the lowering.
   std::unique_ptr<StageRunner> whole_;

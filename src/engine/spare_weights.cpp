@@ -12,16 +12,6 @@ namespace {
 /// A back end may read smaller constants whenever it plans.
 constexpr std::size_t kLargestAlwaysRead = std::size_t{64} << 10;
 
-std::size_t packed_bytes(const WeightStore& store, const Node& node) {
-  const std::string prefix = std::to_string(node.id) + ' ';
-  std::size_t bytes = 0;
-  for (auto entry = store.packed.lower_bound(prefix);
-       entry != store.packed.end() && entry->first.starts_with(prefix); ++entry) {
-    bytes += entry->second.span.size();
-  }
-  return bytes;
-}
-
 struct ConstantUses {
   std::set<const std::byte*> packed;
   std::set<const std::byte*> read;
@@ -44,7 +34,7 @@ struct ConstantUses {
         if (const std::optional<Tensor>& constant = node->inputs[index]->constant) {
           const bool is_packed = has_weights && index == 1 && node_varies &&
                                  constant->byte_size() > kLargestAlwaysRead &&
-                                 constant->byte_size() <= packed_bytes(store, *node);
+                                 constant->byte_size() <= store.packed_bytes(std::to_string(node->id) + ' ');
           (is_packed ? packed : read).insert(constant->data());
         }
       }

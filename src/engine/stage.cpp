@@ -12,8 +12,6 @@ namespace strop {
 namespace {
 
 constexpr std::size_t kMostPlans = 64;
-constexpr std::size_t kMostExecutions = 16;
-constexpr std::size_t kMostWorkspaceBytes = std::size_t{128} << 20;
 
 std::vector<FixedType> fixed_types(const std::vector<Value*>& values) {
   std::vector<FixedType> types;
@@ -91,8 +89,8 @@ std::vector<Layer> Stage::layers() const {
   return layers;
 }
 
-StageRunner::StageRunner(const Stage& stage)
-    : stage_(stage), sizes_(stage.symbols().size()), instances_(kMostExecutions, kMostWorkspaceBytes) {}
+StageRunner::StageRunner(const Stage& stage, Workspace& workspace)
+    : stage_(stage), workspace_(workspace), sizes_(stage.symbols().size()), instances_(kMostPlans) {}
 
 const StagePlan& StageRunner::select(const Bindings& bindings) {
   for (std::size_t index = 0; index < sizes_.size(); ++index) {
@@ -103,8 +101,7 @@ const StagePlan& StageRunner::select(const Bindings& bindings) {
   selected_ = instances_.find(sizes_);
   if (selected_ == nullptr) {
     const std::shared_ptr<const StagePlan> planned = stage_.plan(sizes_, false);
-    selected_ = &instances_.insert(sizes_, {planned, planned->plan->new_execution()},
-                                   planned->plan->workspace_bytes());
+    selected_ = &instances_.insert(sizes_, {planned, planned->plan->new_execution(workspace_)});
   }
   return *selected_->plan;
 }

@@ -61,7 +61,7 @@ class Stage {
 /// One caller's executions of a stage.
 class StageRunner {
  public:
-  explicit StageRunner(const Stage& stage);
+  StageRunner(const Stage& stage, Workspace& workspace);
 
   /// Chooses the plan that later runs follow.
   const StagePlan& select(const Bindings& bindings);
@@ -78,6 +78,7 @@ class StageRunner {
   };
 
   const Stage& stage_;
+  Workspace& workspace_;
   StageSizes sizes_;
   LruCache<StageSizes, Instance> instances_;
   Instance* selected_ = nullptr;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "plan/workspace.h"
 
 namespace strop {
 
@@ -49,10 +50,10 @@ class Plan {
  public:
   virtual ~Plan() = default;
 
-  virtual std::unique_ptr<Execution> new_execution() const = 0;
+  virtual std::unique_ptr<Execution> new_execution(Workspace& workspace) const = 0;
   virtual std::vector<Layer> layers() const = 0;
 
-  /// The memory that each Execution holds.
+  /// How much of its workspace an Execution uses.
   virtual std::size_t workspace_bytes() const = 0;
 };
 

@@ -31,4 +31,13 @@ Bytes WeightStore::obtain(const std::string& key, std::size_t size,
   return packed[key] = {bytes, slab_};
 }
 
+std::size_t WeightStore::packed_bytes(const std::string& prefix) const {
+  std::size_t bytes = 0;
+  for (auto entry = packed.lower_bound(prefix); entry != packed.end() && entry->first.starts_with(prefix);
+       ++entry) {
+    bytes += entry->second.span.size();
+  }
+  return bytes;
+}
+
 }  // namespace strop

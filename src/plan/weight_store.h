@@ -23,6 +23,9 @@ struct WeightStore {
   /// The weights under `key`. The first call for a key has `pack` fill `size` new bytes.
   Bytes obtain(const std::string& key, std::size_t size, const std::function<void(std::byte*)>& pack);
 
+  /// The size of the packed weights whose keys begin with `prefix`.
+  std::size_t packed_bytes(const std::string& prefix = "") const;
+
  private:
   std::shared_ptr<std::byte> slab_;
   std::span<std::byte> unused_;

@@ -147,7 +147,8 @@ std::vector<Tensor> run_plan(const Plan& plan, const Graph& graph, const std::ve
   }
   std::vector<const std::byte*> input_data;
   std::ranges::transform(inputs, std::back_inserter(input_data), &Tensor::data);
-  const std::unique_ptr<Execution> execution = plan.new_execution();
+  Workspace workspace;
+  const std::unique_ptr<Execution> execution = plan.new_execution(workspace);
   execution->run(input_data, output_data, {});
   execution->run(input_data, output_data, {});
   return outputs;
