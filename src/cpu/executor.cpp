@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "cpu/help_policy.h"
 #include "cpu/thread_pool.h"
 
 namespace strop::cpu {
@@ -84,10 +85,14 @@ class Executor final : public Execution {
       std::ranges::transform(outputs, after_inputs, to_address);
     }
     const FlushDenormals flush;
-    if (seats_.size() > 1) {
-      run_together(times);
+    if (seats_.size() == 1 || !times.empty()) {
+      run_entries(seats_.size() > 1, times);
+    } else if (policy_.times_next_run()) {
+      const auto start = std::chrono::steady_clock::now();
+      run_entries(policy_.wants_help(), times);
+      policy_.record(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     } else {
-      walk(times, [&](int entry) { run_alone(entry); });
+      run_entries(policy_.wants_help(), times);
     }
     if (failed_entry_.load(std::memory_order_relaxed) >= 0) [[unlikely]] {
       const Layer& layer = schedule_.layers[schedule_.entries[failed_entry_.exchange(-1)].layer];
@@ -163,6 +168,14 @@ class Executor final : public Execution {
       if (int none = -1; failed_entry_.compare_exchange_strong(none, entry)) {
         failure_ = std::current_exception();
       }
+    }
+  }
+
+  void run_entries(bool with_help, std::span<LayerTime> times) {
+    if (with_help) {
+      run_together(times);
+    } else {
+      walk(times, [&](int entry) { run_alone(entry); });
     }
   }
 
@@ -256,6 +269,7 @@ class Executor final : public Execution {
   std::atomic<bool> in_lockstep_ = false;
   std::atomic<int> failed_entry_ = -1;
   std::exception_ptr failure_;
+  alignas(kCacheLine) HelpPolicy policy_;  ///< apart from what workers read
 };
 
 }  // namespace

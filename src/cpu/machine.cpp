@@ -16,8 +16,9 @@
 namespace strop::cpu {
 namespace {
 
-/// Handing a task to another core, with the cache lines it needs, costs a good part of a microsecond.
-constexpr double kShortestTask = 1.5e-6;
+/// Even this short a task is worth sharing out: left to one core, it would drag the others' results there and
+/// back. Where cores lie too far apart for that, HelpPolicy has the caller run alone.
+constexpr double kShortestTask = 0.15e-6;
 
 /// Tasks are cut finer than one a thread, for balance, only while each stays this long.
 constexpr double kComfortableTask = 40e-6;
