@@ -18,9 +18,9 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
-from operator_cases import Case, Operand, all_cases
 
 import strop
+from operator_cases import Case, Operand, all_cases
 
 Feeds = dict[str, NDArray[Any]]
 OPSET = 23

@@ -15,8 +15,8 @@ import numpy as np
 from builder import Value, channels_last_weight
 
 INCREMENT = 2**31 - 1
-ORDERS = {"NC+": (0, 1, 2, INCREMENT), "+CK": (2, INCREMENT, 1, 0), "NC": (0, 1), "CK": (1, 0)}
-DTYPES = {"float32": 0x20020, "int32": 0x10020}
+AXES = {"N": [0], "K": [0], "C": [1], "+": [2, INCREMENT]}
+DTYPES = {"float32": 0x20020, "int32": 0x10020, "int64": 0x10040}
 
 
 def _varint(n: int) -> bytes:
@@ -37,10 +37,17 @@ def _integers(values: Any) -> bytes:
     return _field(1, b"".join(_varint(int(v)) for v in values))
 
 
+def _order(name: str) -> bytes:
+    """A layout such as "N+C"."""
+    return _integers(axis for letter in name for axis in AXES[letter])
+
+
 def _data(value: Any) -> bytes:
     """A Data message; bytes are one already."""
     if isinstance(value, bytes):
         return value
+    if isinstance(value, np.dtype):
+        return _field(101, DTYPES[value.name])
     if isinstance(value, (tuple, list)):
         return _field(8, _integers(value))
     return _field({str: 1, float: 3, bool: 5, int: 7}[type(value)], value)
@@ -69,13 +76,18 @@ class Graph:
 
     def constant(self, array: np.ndarray) -> str:
         values = self.refer(f"weights_{len(self.nodes)}", _field(9, array.tobytes()))
-        return self.node(
-            "Const", dtype=_field(101, DTYPES[array.dtype.name]), shape=array.shape, values=values
-        )
+        return self.node("Const", dtype=array.dtype, shape=array.shape, values=values)
 
     def orders(self, *names: str) -> bytes:
-        orders = (_field(1, _field(1, _field(1, -1) + _field(2, _integers(ORDERS[n])))) for n in names)
+        orders = (_field(1, _field(1, _field(1, -1) + _field(2, _order(n)))) for n in names)
         return self.refer("_".join(("orders", *names)), _field(104, b"".join(orders)))
+
+    def save(self, path: Path, *outputs: str) -> None:
+        for index, output in enumerate(outputs):
+            self.node("MarkOutput", output, name=f"MarkOutput_{index}")
+        nodes = b"".join(_field(2, node) for node in reversed(self.nodes))
+        header = _field(1, 1) + _field(2, 1) + _field(3, _field(1, "tensorflow_extension") + _field(2, 1))
+        path.write_bytes(header + _field(4, _field(1, "main") + nodes) + _entries(5, self.referenced))
 
     def add(self, v: Value) -> None:
         a, inputs, name = v.attrs, [x.name for x in v.inputs], v.name
@@ -83,7 +95,7 @@ class Graph:
             padding = {"implicit_padding": "same"} if a["same"] else {"padding": [p[0] for p in a["pads"]]}
         match v.op:
             case "input":
-                self.node("Input", name=name, dtype=_field(101, DTYPES["float32"]), shape=(-1, *v.shape))
+                self.node("Input", name=name, dtype=np.dtype("float32"), shape=(-1, *v.shape))
             case "conv":
                 weight = self.constant(a["weight"].transpose(2, 3, 1, 0))
                 y = self.node(
@@ -146,7 +158,4 @@ def write(steps: list[Value], path: Path, batch: int = 1) -> None:
     graph = Graph()
     for v in steps:
         graph.add(v)
-    graph.node("MarkOutput", steps[-1].name, name="MarkOutput_0")
-    nodes = b"".join(_field(2, node) for node in reversed(graph.nodes))
-    header = _field(1, 1) + _field(2, 1) + _field(3, _field(1, "tensorflow_extension") + _field(2, 1))
-    path.write_bytes(header + _field(4, _field(1, "main") + nodes) + _entries(5, graph.referenced))
+    graph.save(path, steps[-1].name)

@@ -33,3 +33,22 @@ def command(executable):
         return done
 
     return run
+
+
+@pytest.fixture
+def layer_types(command):
+    """The type of each layer of a model's engine, in order."""
+
+    def inspect(model, *options):
+        table = command("inspect", model, "--tune", "off", "--no-cache", *options).stdout.split("Layers:")[1]
+        return [row[1] for row in map(str.split, table.splitlines()) if row and row[0].isdigit()]
+
+    return inspect
+
+
+@pytest.fixture(scope="session")
+def generated_models(tmp_path_factory):
+    """Where models that are slow to make are written. STROP_GENERATED_MODELS keeps them between runs."""
+    folder = Path(os.environ.get("STROP_GENERATED_MODELS") or tmp_path_factory.mktemp("generated"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -14,8 +14,19 @@
 namespace strop::tensorflow {
 namespace {
 
-/// Before this version, a placeholder of unknown shape was written like a scalar. Freezing drops the version.
-constexpr std::int64_t kFirstWithScalarPlaceholders = 22;
+const PartialShape* placeholder_shape(const NodeDef& node) {
+  return is_placeholder(node.operation) ? find_attribute<PartialShape>(node, "shape") : nullptr;
+}
+
+/// Early versions of TensorFlow wrote any shape that was not fully known like a scalar's. Freezing often
+/// drops the version, but one placeholder with an open shape shows a later writer too.
+bool tells_scalars_from_unknowns(const GraphDef& graph) {
+  constexpr std::int64_t kFirstVersion = 22;
+  return graph.producer >= kFirstVersion || std::ranges::any_of(graph.nodes, [](const NodeDef& node) {
+           const PartialShape* shape = placeholder_shape(node);
+           return shape != nullptr && (!shape->sizes || std::ranges::count(*shape->sizes, -1) > 0);
+         });
+}
 
 /// Whether a node that nothing reads is a result, rather than a leftover of training or control flow.
 bool can_be_result(const Wiring& wiring, int number) {
@@ -85,7 +96,8 @@ class Excerpt {
       }
     }
     for (const std::string& name : outputs_) {
-      interface.outputs.push_back({.name = name});
+      const Edge edge = wiring_.find_producer(name);
+      interface.outputs.push_back({name, output_type(wiring_.node(edge.node), edge.output)});
     }
     return interface;
   }
@@ -138,10 +150,9 @@ class Excerpt {
     if (const Dims* requested = requested_shape(request_, tensor)) {
       declaration.shape = *requested;
     } else if (declared != nullptr && declared->sizes) {
-      const bool can_be_scalar =
-          graph_.producer >= kFirstWithScalarPlaceholders || declaration.dtype == DType::boolean;
+      const bool can_be_scalar = has_true_scalars_ || declaration.dtype == DType::boolean;
       if (can_be_scalar || !declared->sizes->empty()) {
-        declaration.shape = declared_dims(tensor, *declared->sizes);
+        declaration.shape = declared_dims(tensor, *declared->sizes, batch_);
       }
     }
     return declaration;
@@ -153,6 +164,8 @@ class Excerpt {
   std::vector<std::string> candidates_;
   Wiring wiring_;
   Schedule schedule_;
+  bool has_true_scalars_ = tells_scalars_from_unknowns(graph_);
+  Dim batch_ = Dim::size_symbol("batch");
 };
 
 class GraphDefModel final : public Model {
@@ -176,10 +189,10 @@ class GraphDefModel final : public Model {
   std::vector<Declaration> placeholders() const {
     std::vector<Declaration> declarations;
     for (const NodeDef& node : graph_.nodes) {
-      const auto* shape =
-          is_placeholder(node.operation) ? find_attribute<PartialShape>(node, "shape") : nullptr;
+      const PartialShape* shape = placeholder_shape(node);
       if (shape != nullptr && shape->sizes) {
-        declarations.push_back({.name = node.name, .shape = declared_dims(node.name, *shape->sizes)});
+        declarations.push_back(
+            {.name = node.name, .shape = declared_dims(node.name, *shape->sizes, Dim::size_symbol("batch"))});
       }
     }
     return declarations;

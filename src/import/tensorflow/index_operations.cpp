@@ -196,6 +196,26 @@ Outputs sorted_segments(Call& call) {
                   averages ? b.divide(combined, members) : combined);
 }
 
+/// Sums the weights, or ones where there are none, of the indices below a limit.
+Outputs count_bins(Call& call) {
+  Builder& b = call.builder();
+  Value* bins = call.input(0);
+  Value* weights = call.input(2);
+  if (product(weights->shape).value() == 0) {
+    weights = b.filled(1, weights->dtype, bins->shape);
+  }
+  Value* ids = b.select(b.apply(Function::less, bins, call.input(1)), bins, b.scalar(-1, bins->dtype));
+  return combine_segments(b, weights, ids, call.size(1), Combine::add);
+}
+
+/// How many of each sorted row come before each value.
+template <Function comes_before>
+Outputs search_sorted(Call& call) {
+  Builder& b = call.builder();
+  Value* passed = b.apply(comes_before, b.unsqueeze(call.input(0), {1}), b.unsqueeze(call.input(1), {2}));
+  return b.reduce(op::Reduction::sum, b.cast(passed, call.dtype("out_type", DType::i32)), {2}, false);
+}
+
 /// A negative count of diagonals keeps them all.
 Outputs band_part(Call& call) {
   Builder& b = call.builder();
@@ -258,6 +278,7 @@ Outputs diagonal_part(Call& call) {
 
 std::vector<Operation> index_operations() {
   return {
+      {"Bincount", count_bins},
       {"DynamicPartition", partition},
       {"DynamicStitch", stitch},
       {"Gather", gather_rows},
@@ -265,6 +286,7 @@ std::vector<Operation> index_operations() {
       {"GatherV2", gather_along},
       {"InvertPermutation", invert_permutation},
       {"ListDiff", list_difference},
+      {"LowerBound", search_sorted<Function::less>},
       {"MatrixBandPart", band_part},
       {"MatrixDiag", diagonal_matrices},
       {"MatrixDiagPart", diagonal_part},
@@ -291,6 +313,7 @@ std::vector<Operation> index_operations() {
       {"UnsortedSegmentMin", unsorted_segments<Combine::minimum>},
       {"UnsortedSegmentProd", unsorted_segments<Combine::multiply>},
       {"UnsortedSegmentSum", unsorted_segments<Combine::add>},
+      {"UpperBound", search_sorted<Function::less_equal>},
       {"Where", [](Call& call) -> Outputs { return true_positions(call.builder(), call.input(0)); }},
   };
 }

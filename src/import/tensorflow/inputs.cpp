@@ -15,12 +15,16 @@ const T* find_entry(const std::map<std::string, T>& entries, const std::string& 
 
 }  // namespace
 
-Dims declared_dims(std::string_view input, const Shape& sizes) {
+Dims declared_dims(std::string_view input, const Shape& sizes, const Dim& batch) {
   Dims dims;
   for (const std::int64_t size : sizes) {
-    const bool is_batch = dims.empty() && sizes.size() > 1;
-    dims.push_back(
-        size >= 0 ? size : Dim::size_symbol(is_batch ? "batch" : fmt::format("{}[{}]", input, dims.size())));
+    if (size >= 0) {
+      dims.emplace_back(size);
+    } else if (dims.empty() && sizes.size() > 1) {
+      dims.push_back(batch);
+    } else {
+      dims.push_back(Dim::size_symbol(fmt::format("{}[{}]", input, dims.size())));
+    }
   }
   return dims;
 }

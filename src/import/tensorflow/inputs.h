@@ -10,8 +10,9 @@
 
 namespace strop::tensorflow {
 
-/// The shape of an input, with a new symbol for each open size.
-Dims declared_dims(std::string_view input, const Shape& sizes);
+/// The shape of an input, with a symbol for each open size. TensorFlow does not name sizes, so open batches
+/// are taken to be one `batch`: that lets more fuse, and the engine lowers again for inputs that belie it.
+Dims declared_dims(std::string_view input, const Shape& sizes, const Dim& batch);
 
 /// The shape that a request gives a tensor, with or without ":0" after its name; otherwise null.
 const Dims* requested_shape(const ImportRequest& request, const std::string& tensor);

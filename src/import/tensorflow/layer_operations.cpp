@@ -1,6 +1,7 @@
 // Convolution, pooling, bias and normalisation, in both data formats.
 
 #include <array>
+#include <limits>
 
 #include "graph/infer.h"
 #include "import/common/arithmetic.h"
@@ -14,6 +15,8 @@ namespace {
 using compose::Channels;
 using compose::WindowSpec;
 
+constexpr double kNeverGreatest = -std::numeric_limits<double>::infinity();
+
 /// The entries for the spatial axes, of a list with one for each axis. The rest must be `neutral`.
 Integers spatial_entries(Integers all, Channels channels, std::string_view name, std::int64_t neutral = 1) {
   if (all.empty()) {
@@ -21,7 +24,7 @@ Integers spatial_entries(Integers all, Channels channels, std::string_view name,
   }
   require(all.size() > 2, "{} needs an entry for each axis", name);
   const auto channel = channels == Channels::first ? all.begin() + 1 : all.end() - 1;
-  require(all.front() == neutral && *channel == neutral, "{} on the batch or the channels is not supported",
+  require(all.front() == neutral && *channel == neutral, "Strop takes no {} along the batch or the channels",
           name);
   all.erase(channel);
   all.erase(all.begin());
@@ -136,27 +139,57 @@ Outputs pool(Call& call) {
   return compose::pool(call.builder(), call.input(0), pooling, spec, channels);
 }
 
-/// Each window's cells, one after another along the channels.
-Outputs image_patches(Call& call) {
-  Builder& b = call.builder();
-  Value* x = call.input(0);
-  WindowSpec spec = window_of(call, Channels::last);
-  spec.sizes = spatial_attribute(call, "ksizes", Channels::last);
-  spec.dilations = spatial_attribute(call, "rates", Channels::last);
+/// [batch, rows, columns, cells of a window, channels], with `fill` outside the image.
+Value* window_contents(Builder& b, Value* x, const WindowSpec& spec, double fill) {
   const Dims sizes = compose::spatial_sizes(x, Channels::last);
   const Window window = compose::make_window(spec, sizes);
   require(window.size() == 2, "an image of rank 4 is needed");
-
   x = b.emit(op::Pad{.before = {0, window[0].pad_before, window[1].pad_before, 0},
                      .after = {0, window[0].pad_after, window[1].pad_after, 0}},
-             {x, b.scalar(0, x->dtype)});
+             {x, b.scalar(fill, x->dtype)});
   for (const int axis : {1, 0}) {
-    const WindowAxis& along = window[axis];
-    x = b.gather(x, window_cells(b, output_size(along, sizes[axis]), along), axis + 1);
+    x = b.gather(x, window_cells(b, output_size(window[axis], sizes[axis]), window[axis]), axis + 1);
   }
-  Value* patches = b.transpose(x, {0, 1, 3, 2, 4, 5});
+  const Dims shape = x->shape;
+  return b.reshape(b.move_axis(x, 2, 3), {shape[0], shape[1], shape[3], shape[2] * shape[4], shape[5]});
+}
+
+Outputs image_patches(Call& call) {
+  WindowSpec spec = window_of(call, Channels::last);
+  spec.sizes = spatial_attribute(call, "ksizes", Channels::last);
+  spec.dilations = spatial_attribute(call, "rates", Channels::last);
+  Value* patches = window_contents(call.builder(), call.input(0), spec, 0);
   const Dims& shape = patches->shape;
-  return b.reshape(patches, {shape[0], shape[1], shape[2], shape[3] * shape[4] * shape[5]});
+  return call.builder().reshape(patches, {shape[0], shape[1], shape[2], shape[3] * shape[4]});
+}
+
+/// The greatest sum of a cell and the filter's entry for it.
+Outputs morphological_dilation(Call& call) {
+  Builder& b = call.builder();
+  const Shape filter = to_shape(call.input(1)->shape);
+  require(filter.size() == 3, "a filter of rank 3 is needed");
+  WindowSpec spec = window_of(call, Channels::last);
+  spec.sizes = {filter[0], filter[1]};
+  spec.dilations = spatial_attribute(call, "rates", Channels::last);
+  Value* sums = b.add(window_contents(b, call.input(0), spec, kNeverGreatest),
+                      b.reshape(call.input(1), {filter[0] * filter[1], filter[2]}));
+  return b.reduce(op::Reduction::maximum, sums, {3}, false);
+}
+
+/// Also gives where each maximum lies in its flattened image, or batch.
+Outputs pool_with_positions(Call& call) {
+  Builder& b = call.builder();
+  Value* x = call.input(0);
+  WindowSpec spec = window_of(call, Channels::last);
+  spec.sizes = spatial_attribute(call, "ksize", Channels::last);
+  Value* winners = b.emit(op::ArgExtreme{.axis = 3}, {window_contents(b, x, spec, kNeverGreatest)});
+
+  Dims numbered = x->shape;
+  numbered[0] = call.flag("include_batch_in_index") ? numbered[0] : 1;
+  Value* numbers = b.expand(b.reshape(compose::iota(b, product(numbered)), numbered), x->shape);
+  Value* positions = b.emit(op::GatherElements{3}, {window_contents(b, numbers, spec, 0), winners});
+  return std::vector{compose::pool(b, x, op::Pooling::maximum, spec, Channels::last),
+                     b.cast(b.squeeze(positions, {3}), call.dtype("Targmax", DType::i64))};
 }
 
 Outputs bias_add(Call& call) {
@@ -232,6 +265,7 @@ std::vector<Operation> layer_operations() {
       {"Conv3DBackpropInputV2", dense_transposed},
       {"DepthwiseConv2dNative", depthwise_convolution},
       {"DepthwiseConv2dNativeBackpropInput", depthwise_transposed},
+      {"Dilation2D", morphological_dilation},
       {"ExtractImagePatches", image_patches},
       {"FusedBatchNorm", fused_batch_norm},
       {"FusedBatchNormV2", fused_batch_norm},
@@ -242,6 +276,7 @@ std::vector<Operation> layer_operations() {
       {"MaxPool", pool<op::Pooling::maximum>},
       {"MaxPool3D", pool<op::Pooling::maximum>},
       {"MaxPoolV2", pool<op::Pooling::maximum>},
+      {"MaxPoolWithArgmax", pool_with_positions},
   };
 }
 

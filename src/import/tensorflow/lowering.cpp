@@ -49,10 +49,11 @@ struct ScheduledFunction {
   Schedule schedule;
 };
 
-/// A graph's functions, each scheduled when it is first called.
+/// What all of a lowering shares: above all the graph's functions, each scheduled when it is first called.
 class Library {
  public:
-  explicit Library(const GraphDef& graph) : graph_(graph) {}
+  explicit Library(const GraphDef& graph, std::vector<Value*> inputs = {})
+      : graph_(graph), inputs_(std::move(inputs)) {}
 
   bool has(const std::string& name) const { return graph_.functions.contains(name); }
 
@@ -90,6 +91,13 @@ class Library {
     return has_operation(name) || hands_on(name) || functional_kind(name) != Functional::none || has(name);
   }
 
+  /// A flag that is an input, such as `is_training`, is worth an engine for each of its values: the branches
+  /// that it chooses between would keep every layer apart.
+  Value* settled(Builder& b, Value* selector) const {
+    const bool is_flag = selector->dtype == DType::boolean && std::ranges::count(inputs_, selector) > 0;
+    return is_flag ? b.constant(b.constant_of(selector, "the flag")) : selector;
+  }
+
   void count_step() {
     require(++steps_ <= kMostSteps, "the graph expands to more than {} nodes", kMostSteps);
   }
@@ -125,6 +133,7 @@ class Library {
   }
 
   const GraphDef& graph_;
+  std::vector<Value*> inputs_;
   std::map<std::string, ScheduledFunction> functions_;
   std::int64_t steps_ = 0;
 };
@@ -206,7 +215,8 @@ class Activation {
     std::vector<Selection> selections;
     for (const Choice::Alternative& alternative : choice.alternatives) {
       const auto lower_block = [&](Builder& inner) { return run(inner, alternative.block); };
-      selections.push_back({as_tensor(read(alternative.selector)), alternative.value, lower_block});
+      selections.push_back(
+          {library_.settled(b, as_tensor(read(alternative.selector))), alternative.value, lower_block});
     }
     const int first = choice.merges.front();
     set_source(b, first);
@@ -267,7 +277,8 @@ class Activation {
       case Functional::call:
         return invoke(b, node, call.get<FunctionName>("f").name, operands);
       case Functional::if_else:
-        return lower_case(node, call, b.apply(Function::bit_not, truth_of(b, call.input(0))),
+        return lower_case(node, call,
+                          b.apply(Function::bit_not, truth_of(b, library_.settled(b, call.input(0)))),
                           {call.get<FunctionName>("then_branch"), call.get<FunctionName>("else_branch")});
       case Functional::switch_case:
         return lower_case(node, call, call.input(0), call.get<std::vector<FunctionName>>("branches"));
@@ -336,7 +347,7 @@ void require_supported(const GraphDef& graph, const Wiring& wiring, const Schedu
 
 std::vector<Value*> lower_schedule(Builder& builder, const GraphDef& graph, const Wiring& wiring,
                                    const Schedule& schedule, const std::vector<Value*>& given) {
-  Library library(graph);
+  Library library(graph, given);
   std::vector<Value*> results;
   for (const Operand& result :
        Activation(library, wiring, schedule, "", 0).run(builder, {given.begin(), given.end()})) {

@@ -24,6 +24,7 @@ const Names& output_names(std::string_view operation) {
       {"GRUBlockCell", {"r", "u", "c", "h"}},
       {"LSTMBlockCell", lstm},
       {"ListDiff", {"out", "idx"}},
+      {"MaxPoolWithArgmax", {"output", "argmax"}},
       {"Merge", {"output", "value_index"}},
       {"NonMaxSuppressionV4", {"selected_indices", "valid_outputs"}},
       {"NonMaxSuppressionV5", {"selected_indices", "selected_scores", "valid_outputs"}},
@@ -56,7 +57,7 @@ std::optional<DType> fixed_output_type(std::string_view operation, int output) {
   if (is_among(operation, {"ResizeBilinear", "ResizeBicubic", "CropAndResize", "Dequantize"})) {
     return DType::f32;
   }
-  if (operation == "Where") {
+  if (operation == "Where" || (operation == "MaxPoolWithArgmax" && output == 1)) {
     return DType::i64;
   }
   if (operation == "Rank" || (operation.starts_with("NonMaxSuppression") && output == 0) ||
@@ -110,7 +111,7 @@ DType output_type(const NodeDef& node, int output) {
     return *fixed;
   }
   for (const std::string_view name :
-       {"dtype", "DstT", "out_type", "output_type", "element_dtype", "Tparams", "T", "Tidx"}) {
+       {"dtype", "DstT", "Tout", "out_type", "output_type", "element_dtype", "Tparams", "T", "Tidx"}) {
     if (const auto* dtype = find_attribute<DType>(node, name)) {
       return *dtype;
     }

@@ -88,6 +88,17 @@ Outputs random_integers(Call& call) {
                lowest);
 }
 
+/// The class whose logit is greatest once Gumbel noise is added is a draw from their softmax.
+Outputs random_classes(Call& call) {
+  call.ignore({"seed", "seed2"});
+  Builder& b = call.builder();
+  Value* logits = b.unsqueeze(b.cast(call.input(0), DType::f32), {1});
+  Value* uniform = b.random({logits->shape[0], call.size(1), compose::size_at(logits, 2)}, false);
+  Value* noise = b.apply(Function::log, b.apply(Function::negate, b.apply(Function::log, uniform)));
+  Value* classes = b.emit(op::ArgExtreme{.axis = 2}, {b.subtract(logits, noise)});
+  return b.cast(b.squeeze(classes, {2}), call.dtype("output_dtype", DType::i64));
+}
+
 }  // namespace
 
 std::vector<Operation> source_operations() {
@@ -101,6 +112,7 @@ std::vector<Operation> source_operations() {
       {"IdentityN",
        [](Call& call) -> Outputs { return Operands(call.operands().begin(), call.operands().end()); }},
       {"LinSpace", evenly_spaced},
+      {"Multinomial", random_classes},
       {"OnesLike", filled_like<1>},
       {"PlaceholderWithDefault", unchanged},
       {"PreventGradient", unchanged},

@@ -71,7 +71,8 @@ Edge Wiring::find_producer(std::string_view tensor) const {
   const std::string_view digits = tensor.substr(last_colon + 1);
   std::uint16_t index = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), index);
-  require(error == std::errc{} && end == digits.end(), "there is no tensor named '{}'", tensor);
+  const bool may_exist = index == 0 || !is_placeholder(node(found->second).operation);
+  require(error == std::errc{} && end == digits.end() && may_exist, "there is no tensor named '{}'", tensor);
   if (first_colon == last_colon) {
     return {found->second, index};
   }

@@ -112,10 +112,11 @@ class UffModel final : public Model {
   }
 
  private:
-  static std::optional<Dims> own_shape(const NodeDef& input) {
+  std::optional<Dims> own_shape(const NodeDef& input) const {
     const auto* sizes = find_attribute<Shape>(input, "shape");
-    return sizes != nullptr && !sizes->empty() ? std::optional(tensorflow::declared_dims(input.name, *sizes))
-                                               : std::nullopt;
+    return sizes != nullptr && !sizes->empty()
+               ? std::optional(tensorflow::declared_dims(input.name, *sizes, batch_))
+               : std::nullopt;
   }
 
   /// What the nearest node with a layout says. A graph that says nothing has TensorFlow's usual one, and a
@@ -229,6 +230,7 @@ class UffModel final : public Model {
 
   std::vector<NodeDef> nodes_;
   tensorflow::Wiring wiring_;
+  Dim batch_ = Dim::size_symbol("batch");
   std::map<int, Input> inputs_;  ///< by node
   std::vector<std::string> outputs_;
 };
