@@ -11,7 +11,7 @@ else()
   set(STROP_ISAS sse4 avx2 avx512 CACHE STRING "The instruction sets to compile kernels for")
 endif()
 set(sse4_flags -msse4.2)
-set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)
+set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mprfchw)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
 
 list(TRANSFORM STROP_ISAS PREPEND "Isa::" OUTPUT_VARIABLE built_isas)

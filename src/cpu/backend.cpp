@@ -16,6 +16,18 @@ namespace {
 constexpr double kWidestMisestimate = 1.6;
 constexpr std::size_t kMostCandidates = 5;
 
+/// Leaves at least one offer, since a tactic with a condition always has a plain rival.
+void drop_unsuitable(std::vector<Offer>& offers, const Node& node) {
+  std::map<decltype(Tactic::suits), bool> verdicts;
+  std::erase_if(offers, [&](const Offer& offer) {
+    const auto suits = offer.tactic->suits;
+    if (suits != nullptr && !verdicts.contains(suits)) {
+      verdicts[suits] = suits(node.inputs[1]->constant->values<const float>());
+    }
+    return suits != nullptr && !verdicts[suits];
+  });
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Options options, std::shared_ptr<WeightStore> store)
@@ -32,14 +44,14 @@ class CpuBackend final : public Backend {
 
  private:
   /// A node keeps its first choice at every later shape, so that its weights are packed once.
-  const Tactic& choose(const Problem& problem, const std::vector<Offer>& offers, bool may_time,
-                       double progress) {
+  const Tactic& choose(const Problem& problem, std::vector<Offer> offers, bool may_time, double progress) {
     if (offers.size() == 1) {
       return *offers.front().tactic;
     }
     std::string& name = store_->tactics[problem.node.id];
     auto chosen = std::ranges::find(offers, name, [](const Offer& offer) { return offer.tactic->name; });
     if (chosen == offers.end()) {
+      drop_unsuitable(offers, problem.node);
       const bool can_tune = options_.tuner != nullptr && is_plain_float(problem.node);
       chosen = offers.begin() + (can_tune ? tune(problem, offers, may_time, progress) : 0);
       name = chosen->tactic->name;

@@ -29,6 +29,15 @@ std::int64_t cache_size(int name, std::int64_t typical) {
   return size > 0 ? size : typical;
 }
 
+/// True of AMD's Zen cores. Intel's adders share their ports with the multipliers.
+bool has_separate_adders() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+#else
+  return false;
+#endif
+}
+
 /// The rest of the first line of a file that starts with `prefix`.
 std::string line_after(const char* path, std::string_view prefix) {
   std::ifstream file(path);
@@ -65,9 +74,12 @@ std::int64_t cgroup_quota() {
 
 Machine Machine::local(int threads) {
   const Machine typical;
-  return {best_isa(), threads, cache_size(_SC_LEVEL1_DCACHE_SIZE, typical.l1_bytes),
+  return {best_isa(),
+          threads,
+          cache_size(_SC_LEVEL1_DCACHE_SIZE, typical.l1_bytes),
           cache_size(_SC_LEVEL2_CACHE_SIZE, typical.l2_bytes),
-          std::min<std::int64_t>(cache_size(_SC_LEVEL3_CACHE_SIZE, typical.l3_bytes), 32 << 20)};
+          std::min<std::int64_t>(cache_size(_SC_LEVEL3_CACHE_SIZE, typical.l3_bytes), 32 << 20),
+          has_separate_adders()};
 }
 
 double Machine::seconds_to_stream(double bytes, double working_set) const {

@@ -13,6 +13,8 @@ struct Machine {
   std::int64_t l1_bytes = 32 << 10;  ///< of one core
   std::int64_t l2_bytes = 1 << 20;   ///< of one core
   std::int64_t l3_bytes = 8 << 20;
+  /// Whether vector additions have units of their own, beside those that multiply.
+  bool separate_adders = false;
 
   /// This processor, with the best instruction set.
   static Machine local(int threads);

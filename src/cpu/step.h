@@ -24,6 +24,10 @@ struct Range {
   }
 };
 
+inline Range shifted(Range range, std::int64_t distance) {
+  return {range.begin + distance, range.end + distance};
+}
+
 inline Range intersection(Range a, Range b) {
   const std::int64_t begin = std::max(a.begin, b.begin);
   return {begin, std::max(begin, std::min(a.end, b.end))};

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 
 #include "reference/evaluate.h"
 
@@ -71,6 +71,11 @@ Cost one_pass(const Problem& problem) {
   };
   const double bytes = bytes_of(problem.node.inputs[0]) + bytes_of(problem.node.output());
   return {problem.machine.seconds_to_stream(bytes, bytes)};
+}
+
+bool tolerate_rounding(std::span<const float> weights) {
+  return std::ranges::any_of(weights, [](float weight) { return weight != std::trunc(weight); }) &&
+         std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); });
 }
 
 bool is_plain_float(const Node& node) {

@@ -72,6 +72,9 @@ struct Tactic {
   /// or at none, since the plans of a model share one choice.
   std::function<std::optional<Cost>(const Problem&)> assess;
   std::function<void(Job&)> prepare;
+  /// For a tactic that rounds differently from a plain sum: whether that is harmless with these weights. It
+  /// is asked only while a choice is open, since it reads them.
+  bool (*suits)(std::span<const float> weights) = nullptr;
 };
 
 /// Every tactic of an instruction set but the reference.
@@ -79,6 +82,10 @@ const std::vector<Tactic>& tactics(Isa isa);
 
 /// Computes any node, slowly, and allocates as it runs.
 const Tactic& reference_tactic();
+
+/// Whether weights look trained. Whole numbers mark integer arithmetic or a selection, whose results must
+/// be exact, and a NaN or infinity must not spread.
+bool tolerate_rounding(std::span<const float> weights);
 
 /// Whether the inputs and outputs are all float32, and none is empty.
 bool is_plain_float(const Node& node);

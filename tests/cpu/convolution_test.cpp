@@ -55,15 +55,15 @@ TEST(Convolution, Direct) {
     const std::int64_t groups = test.one_of({1, 1, 1, 2, 6});
     const std::int64_t outputs =
         test.chance(0.3) && groups == 1 ? test.between(30, 140) : test.between(1, 20);
-    add_convolution(test, {}, groups, test.between(1, outputs > 20 ? 6 : 20), outputs);
+    add_convolution(test, {}, groups, test.between(1, 20), outputs);
   });
 }
 
 TEST(Convolution, Winograd) {
   const auto make = [](RandomCase& test) {
-    const bool wide = test.chance(0.2);
-    add_convolution(test, {2, {1, 2, 3, 3, 3, 4, 5, 7, 9}, 0.25}, 1, test.between(2, wide ? 9 : 20),
-                    wide ? test.between(60, 80) : test.between(8, 20));
+    const bool wide = test.chance(0.4);
+    add_convolution(test, {2, {1, 2, 3, 3, 3, 4, 5, 7, 9}, 0.25}, 1, test.between(2, wide ? 40 : 20),
+                    wide ? test.between(48, 140) : test.between(8, 20));
   };
   check_tactics({"winograd"}, 200, make, 4e-5);
 }

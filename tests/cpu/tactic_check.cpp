@@ -184,8 +184,8 @@ bool check_case(RandomCase& test, const std::vector<Tensor>& expected, const Tac
                 double tolerance) {
   // Small caches make small problems split into blocks as big ones do.
   const std::int64_t l2_bytes = test.one_of({16 << 10, 64 << 10, 1 << 20});
-  const Machine machine = {isa, static_cast<int>(test.one_of({1, 2, 3, 7})), l2_bytes / 16, l2_bytes,
-                           8 * l2_bytes};
+  const Machine machine = {
+      isa, static_cast<int>(test.one_of({1, 2, 3, 7})), l2_bytes / 16, l2_bytes, 8 * l2_bytes, true};
   if (std::ranges::none_of(test.graph.nodes(), [&](const Node* node) {
         return tactic.assess({*node, machine}).has_value();
       })) {

@@ -1,162 +1,53 @@
 #include "cpu/kernels/product.h"
 
-#include "cpu/kernels/finisher.h"
+#include "cpu/kernels/tile.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+struct PlainMethod {
+  using Arguments = Product;
 
-/// A tile's sums, a row of the panel and an element of a must fit the registers. Eight rows are enough to
-/// hide the latency of a multiply-add, and more would run out of registers for their addresses.
-constexpr int tile_rows(int vectors) {
-  return vectors == kPanelVectors ? 6 : 8;
-}
+  /// A tile's sums, a row of the panel and an element of a must fit the registers. Eight rows are enough to
+  /// hide the latency of a multiply-add, and more would run out of registers for their addresses.
+  static constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
 
-HWY_INLINE const float* row_of_a(const Product& product, std::int64_t row) {
-  return product.a + (product.a_offsets != nullptr ? product.a_offsets[row] : row * product.a_stride);
-}
+  static constexpr int prefetches_per_step(int vectors) { return (vectors * kLanes + 31) / 32; }
 
-HWY_INLINE std::int64_t row_of_c(const Product& product, std::int64_t row) {
-  return product.c_rows != nullptr ? product.c_rows[row] : row;
-}
-
-/// Walks through the upcoming panel, a step for each row of b that a tile reads.
-struct Prefetcher {
-  const char* next = nullptr;
-  std::int64_t step = 0;
-
-  HWY_INLINE void advance() {
-    __builtin_prefetch(next, 0, 2);
-    next += step;
-  }
-};
-
-template <int kRows, int kVectors>
-class Tile {
- public:
-  HWY_INLINE Tile(const Product& product, std::int64_t first_row) : product_(product), first_row_(first_row) {
-    unroll<kRows>([&](auto row) { unroll<kVectors>([&](auto v) { sums_[row][v] = zero(); }); });
-    if (product.accumulate) {
-      for_each_column([&](auto v, auto lanes) {
-        unroll<kRows>([&](auto row) { sums_[row][v] = lanes.load(c_row(row) + v * kLanes); });
-      });
+  static HWY_INLINE std::int64_t prefetches(const Product& product, int vectors) {
+    std::int64_t depth = 0;
+    for (std::int64_t i = 0; i < product.segment_count; ++i) {
+      depth += product.segments[i].length;
     }
+    return depth * prefetches_per_step(vectors);
   }
 
-  HWY_INLINE void multiply(Prefetcher& prefetcher) {
+  template <int kRows, int kVectors>
+  static HWY_INLINE void compute(const Product& product, std::int64_t first_row, Prefetcher& prefetcher) {
+    Tile<kRows, kVectors> tile(product, first_row);
+    tile.start([](int, int) { return zero(); });
     const float* a[kRows];
-    unroll<kRows>([&](auto row) { a[row] = row_of_a(product_, first_row_ + row); });
-    const float* b = product_.b;
-    const std::int64_t b_stride = product_.b_stride;
-    const Segment* segment = product_.segments;
-    const Segment* const last = segment + product_.segment_count;
+    unroll<kRows>([&](auto row) { a[row] = row_of_a(product, first_row + row); });
+    const float* b = product.b;
+    const std::int64_t b_stride = product.b_stride;
+    const Segment* segment = product.segments;
+    const Segment* const last = segment + product.segment_count;
     do {
       std::int64_t k = segment->offset;
       const std::int64_t end = k + segment->length;
       do {
         Vector weights[kVectors];
         unroll<kVectors>([&](auto v) { weights[v] = AllLanes::load(b + v * kLanes); });
-        unroll<(kVectors + 1) / 2>([&](auto) { prefetcher.advance(); });
-        unroll<kRows>([&](auto row) {
-          const Vector element = splat(a[row][k]);
-          unroll<kVectors>([&](auto v) { sums_[row][v] = hn::MulAdd(element, weights[v], sums_[row][v]); });
+        prefetcher.advance<prefetches_per_step(kVectors)>();
+        tile.for_each_sum([&](auto row, auto v) {
+          tile.sums[row][v] = hn::MulAdd(splat(a[row][k]), weights[v], tile.sums[row][v]);
         });
         b += b_stride;
       } while (++k != end);
     } while (++segment != last);
-  }
-
-  HWY_INLINE void store() const {
-    float* const c = product_.c;
-    const std::int64_t stride = product_.c_stride;
-    std::int64_t rows[kRows];
-    unroll<kRows>([&](auto row) { rows[row] = row_of_c(product_, first_row_ + row); });
-    if (product_.finish == nullptr) {
-      for_each_column([&](auto v, auto lanes) {
-        unroll<kRows>([&](auto row) { lanes.store(sums_[row][v], c + rows[row] * stride + v * kLanes); });
-      });
-      return;
-    }
-    const Finish finish = *product_.finish;
-    for_each_column([&](auto v, auto lanes) {
-      const Finisher finisher(finish, v * kLanes, lanes);
-      unroll<kRows>([&](auto row) { finisher.store(sums_[row][v], rows[row], c, stride); });
-    });
-  }
-
- private:
-  HWY_INLINE const float* c_row(int row) const {
-    return product_.c + row_of_c(product_, first_row_ + row) * product_.c_stride;
-  }
-
-  template <class Body>
-  HWY_INLINE void for_each_column(const Body& body) const {
-    constexpr std::integral_constant<int, kVectors - 1> kLast;
-    const std::int64_t last_lanes = product_.columns - kLast * kLanes;
-    unroll<kLast>([&](auto v) { body(v, AllLanes()); });
-    if (last_lanes == kLanes) {
-      body(kLast, AllLanes());
-    } else {
-      body(kLast, FirstLanes(last_lanes));
-    }
-  }
-
-  const Product& product_;
-  std::int64_t first_row_;
-  Vector sums_[kRows][kVectors];
-};
-
-template <int kRows, int kVectors>
-HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Product& product, std::int64_t first_row,
-                                             std::int64_t end_row, Prefetcher& shared_prefetcher) {
-  Prefetcher prefetcher = shared_prefetcher;
-  for (std::int64_t row = first_row; row < end_row; row += kRows) {
-    Tile<kRows, kVectors> tile(product, row);
-    tile.multiply(prefetcher);
     tile.store();
   }
-  shared_prefetcher = prefetcher;
-}
-
-/// Cuts the rows into tiles whose heights differ by one at most, since a low tile is slow.
-template <int kVectors>
-void multiply_panel(const Product& product) {
-  constexpr int kMostRows = tile_rows(kVectors);
-  const auto rows = static_cast<std::uint32_t>(product.rows);
-  const std::uint32_t tiles = (rows + kMostRows - 1) / kMostRows;
-  const std::uint32_t height = rows / tiles;
-  const std::uint32_t rows_in_higher_tiles = rows % tiles * (height + 1);
-
-  std::int64_t depth = 0;
-  for (std::int64_t i = 0; i < product.segment_count; ++i) {
-    depth += product.segments[i].length;
-  }
-  const std::int64_t steps = tiles * depth * ((kVectors + 1) / 2);
-  const std::int64_t bytes = product.upcoming_floats * static_cast<std::int64_t>(sizeof(float));
-  Prefetcher prefetcher = {
-      reinterpret_cast<const char*>(product.upcoming != nullptr ? product.upcoming : product.b),
-      (bytes + steps - 1) / steps};
-  prefetcher.step = HWY_MIN(prefetcher.step, 64);
-
-  unroll<kMostRows>([&](auto index) {
-    constexpr int kRows = kMostRows - index;
-    if (kRows == height + 1 && rows_in_higher_tiles > 0) {
-      multiply_tiles<kRows, kVectors>(product, 0, rows_in_higher_tiles, prefetcher);
-    } else if (kRows == height) {
-      multiply_tiles<kRows, kVectors>(product, rows_in_higher_tiles, rows, prefetcher);
-    }
-  });
-}
-
-HWY_FLATTEN void multiply(const Product& product) {
-  const std::int64_t vectors = (product.columns + kLanes - 1) / kLanes;
-  unroll<kPanelVectors>([&](auto index) {
-    if (vectors == index + 1) {
-      multiply_panel<index + 1>(product);
-    }
-  });
-}
+};
 
 float finished(float sum, const Finish& finish, std::int64_t row, std::int64_t column) {
   sum += finish.bias != nullptr ? finish.bias[column] : 0;
@@ -254,8 +145,8 @@ HWY_FLATTEN void add_rows(const RowSum& sum) {
   }
 }
 
-constexpr ProductKernels kProductKernels = {kPanelVectors, tile_rows(kPanelVectors), multiply,
-                                            multiply_by_dots, add_rows};
+constexpr ProductKernels kProductKernels = {kPanelVectors, PlainMethod::most_rows(kPanelVectors),
+                                            compute_product<PlainMethod>, multiply_by_dots, add_rows};
 
 }  // namespace
 }  // namespace strop::cpu::HWY_NAMESPACE

@@ -111,16 +111,17 @@ Range Geometry::pixels_of(Range rows) const {
   return {first_pixel(rows.begin), first_pixel(rows.end)};
 }
 
-std::optional<Bands> Geometry::bands() const {
+std::optional<Bands> Geometry::bands(std::int64_t reach) const {
   if (phase_count() > 1) {
     return std::nullopt;
   }
-  const auto input_of = [axis = axes[0]](Range rows) {
+  const auto input_of = [axis = axes[0], reach](Range rows) {
+    const std::int64_t last_read = std::clamp<std::int64_t>(axis.cells() - axis.before, 0, axis.input);
     const auto input_row = [&](std::int64_t row, std::int64_t offset) {
       const std::int64_t cell = row % axis.positions * axis.input_step + offset - axis.before;
-      return row / axis.positions * axis.input + std::clamp<std::int64_t>(cell, 0, axis.input);
+      return row / axis.positions * axis.input + std::clamp<std::int64_t>(cell, 0, last_read);
     };
-    return Range{input_row(rows.begin, 0), input_row(rows.end - 1, axis.span)};
+    return Range{input_row(rows.begin, 0), input_row(rows.end - 1, std::max(axis.span, reach))};
   };
   return Bands{.input_rows = batch * axes[0].input,
                .rows = rows(),

@@ -90,7 +90,8 @@ struct Geometry {
   Range pixels_of(Range rows) const;
 
   /// How rows depend on input rows, with all else left to fill in. Nothing where there are several phases.
-  std::optional<Bands> bands() const;
+  /// A kernel that reads more cells than the window spans says how many.
+  std::optional<Bands> bands(std::int64_t reach = 0) const;
 
   /// The arrangement of the taps as text, for the keys of packed weights.
   std::string tap_pattern() const;

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/geometry.h"
+#include "cpu/tactics/multiplier.h"
 #include "cpu/tactics/panels.h"
 #include "cpu/tactics/table.h"
 
@@ -39,17 +40,17 @@ class BatchedProduct {
     const bool by_columns = depth_ == 1 || b.strides[b.rank() - 2] == 1;
     const bool by_rows = b.strides.back() == 1 && readable_columns >= round_up(c.shape.back(), lanes_);
     if (by_columns && depth_ >= lanes_ && (rows_ < 4 || c.shape.back() < 4)) {
-      method_ = Method::dots;
+      reading_ = Reading::dots;
     } else if (by_rows && (rows_ <= kFewRows || b.strides[b.rank() - 2] <= kernels_.panel_vectors * lanes_)) {
-      method_ = Method::in_place;
+      reading_ = Reading::in_place;
     }
   }
 
   std::int64_t panel_count() const { return std::ssize(panels_); }
 
   std::size_t scratch_bytes() const {
-    return method_ == Method::packed ? std::min(depth_, block_depth_) * kernels_.panel_vectors * lanes_ * 4
-                                     : 0;
+    return reading_ == Reading::packed ? std::min(depth_, block_depth_) * kernels_.panel_vectors * lanes_ * 4
+                                       : 0;
   }
 
   /// The rows are counted through all the matrices.
@@ -61,7 +62,7 @@ class BatchedProduct {
   }
 
  private:
-  enum class Method : std::uint8_t { packed, in_place, dots };
+  enum class Reading : std::uint8_t { packed, in_place, dots };
 
   static MatrixView matrix_of(const Layout& layout, std::int64_t matrix, const Frame& frame) {
     std::int64_t offset = layout.offset;
@@ -88,19 +89,19 @@ class BatchedProduct {
       const Finish finish = epilogue_.finish(matrix * rows_ + rows.begin, columns.begin, frame);
       product.columns = columns.size();
       product.c = const_cast<float*>(c.data) + rows.begin * c.row_stride + columns.begin;
-      for_each_block({0, depth_}, method_ == Method::dots ? depth_ : block_depth_, [&](Range part) {
+      for_each_block({0, depth_}, reading_ == Reading::dots ? depth_ : block_depth_, [&](Range part) {
         segment = {part.begin, part.size()};
         product.accumulate = part.begin > 0;
         product.finish = part.end == depth_ ? &finish : nullptr;
         product.b = b.data + part.begin * b.row_stride + columns.begin * b.column_stride;
-        product.b_stride = method_ == Method::dots ? b.column_stride : b.row_stride;
-        if (method_ == Method::packed) {
+        product.b_stride = reading_ == Reading::dots ? b.column_stride : b.row_stride;
+        if (reading_ == Reading::packed) {
           auto* packed = reinterpret_cast<float*>(frame.scratch);
           product.b = packed;
           product.b_stride = round_up(columns.size(), lanes_);
           pack_block(b, part, columns, product.b_stride, packed);
         }
-        (method_ == Method::dots ? kernels_.multiply_by_dots : kernels_.multiply)(product);
+        (reading_ == Reading::dots ? kernels_.multiply_by_dots : kernels_.multiply)(product);
       });
     }
   }
@@ -114,15 +115,16 @@ class BatchedProduct {
   std::int64_t block_rows_;
   Epilogue epilogue_;
   std::vector<Layout> operands_;  ///< a, b and c, with the same leading axes
-  Method method_ = Method::packed;
+  Reading reading_ = Reading::packed;
 };
 
 double batched_seconds(const Problem& problem) {
   const Shape shape = problem.output_shape();
   const std::int64_t rows = shape[shape.size() - 2];
   const std::int64_t depth = problem.input_shape(0).back();
-  const double one = product_seconds(static_cast<double>(rows), depth, 1, shape.back(), problem.machine) +
-                     problem.machine.seconds_for(8.0 * static_cast<double>(depth * shape.back()));
+  const double one =
+      product_seconds(Method::panels, static_cast<double>(rows), depth, 1, shape.back(), problem.machine) +
+      problem.machine.seconds_for(8.0 * static_cast<double>(depth * shape.back()));
   const std::int64_t matrices = element_count(shape) / (rows * shape.back());
   return one * static_cast<double>(matrices);
 }

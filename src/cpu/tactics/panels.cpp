@@ -47,49 +47,37 @@ void pack_block(const MatrixView& matrix, Range rows, Range columns, std::int64_
   }
 }
 
-DepthBlocks::DepthBlocks(const std::vector<Segment>& segments, const Machine& machine) {
-  for (const Segment& segment : segments) {
-    depth_ += segment.length;
-  }
-  const std::int64_t row_bytes = kernels<ProductKernels>(machine.isa).panel_vectors * machine.lanes() * 4;
-  const std::int64_t most = std::min<std::int64_t>(machine.l2_bytes / 6 / row_bytes, knob("KC", 1024));
-  auto next = segments.begin();
-  Segment pending;
-  for_each_block({0, depth_}, most, [&](Range rows) {
-    const std::int64_t first = std::ssize(segments_);
-    for (std::int64_t wanted = rows.size(); wanted > 0;) {
-      if (pending.length == 0) {
-        pending = *next++;
-      }
-      const std::int64_t length = std::min(wanted, pending.length);
-      if (std::ssize(segments_) > first &&
-          segments_.back().offset + segments_.back().length == pending.offset) {
-        segments_.back().length += length;
-      } else {
-        segments_.push_back({pending.offset, length});
-      }
-      pending = {pending.offset + length, pending.length - length};
-      wanted -= length;
-    }
-    blocks_.push_back({{first, std::ssize(segments_)}, rows.size()});
-  });
+std::int64_t depth_of(const std::vector<Segment>& segments) {
+  return std::transform_reduce(segments.begin(), segments.end(), std::int64_t{0}, std::plus(),
+                               std::mem_fn(&Segment::length));
 }
 
-void DepthBlocks::multiply(Product& product, const ProductKernels& kernels) const {
-  const Finish* const finish = product.finish;
-  const float* const upcoming = product.upcoming;
-  for (const Block& block : blocks_) {
-    const bool is_last = &block == &blocks_.back();
-    const std::int64_t floats = block.depth * product.b_stride;
-    product.segments = &segments_[block.segments.begin];
-    product.segment_count = block.segments.size();
-    product.accumulate = &block != &blocks_.front();
-    product.finish = is_last ? finish : nullptr;
-    product.upcoming = is_last ? upcoming : product.b + floats;
-    product.upcoming_floats = product.upcoming != nullptr ? floats : 0;
-    kernels.multiply(product);
-    product.b += floats;
+std::vector<Segment> cut_segments(const std::vector<Segment>& segments, Range terms) {
+  std::vector<Segment> result;
+  std::int64_t first_term = 0;
+  for (const Segment& segment : segments) {
+    const Range part = intersection({terms.begin - first_term, terms.end - first_term}, {0, segment.length});
+    first_term += segment.length;
+    if (part.empty()) {
+      continue;
+    }
+    if (!result.empty() && result.back().offset + result.back().length == segment.offset + part.begin) {
+      result.back().length += part.size();
+    } else {
+      result.push_back({segment.offset + part.begin, part.size()});
+    }
   }
+  return result;
+}
+
+std::int64_t block_depth(std::int64_t rows, const Machine& machine) {
+  const ProductKernels& product = kernels<ProductKernels>(machine.isa);
+  // A few tiles use weights almost as fast as memory brings them, and then reading them from the second-level
+  // cache again would get in the way of that.
+  const bool streams = rows > product.tile_rows && rows <= knob("FEWROWS", 32);
+  const std::int64_t bytes =
+      streams ? machine.l1_bytes * knob("L1", 50) / 100 : machine.l2_bytes / knob("KDIV", 6);
+  return std::max<std::int64_t>(bytes / (product.panel_vectors * machine.lanes() * 4), 1);
 }
 
 TaskGrid TaskGrid::over(std::int64_t rows, std::int64_t panels, bool weights_outweigh_input, double seconds,
@@ -109,20 +97,6 @@ TaskGrid TaskGrid::over(std::int64_t rows, std::int64_t panels, bool weights_out
   }
   const std::int64_t row_parts = std::min(weights_outweigh_input || rows < 4 * tasks ? threads : tasks, rows);
   return {rows, panels, row_parts, std::clamp<std::int64_t>(threads / row_parts, 1, panels)};
-}
-
-double product_seconds(double rows, std::int64_t depth, std::int64_t segments, std::int64_t columns,
-                       const Machine& machine) {
-  const ProductKernels& product = kernels<ProductKernels>(machine.isa);
-  const auto vectors = static_cast<double>(ceil_div(columns, machine.lanes()));
-  const double panels = std::ceil(vectors / product.panel_vectors);
-  const double tiles = std::ceil(rows / product.tile_rows);
-  const double height = rows / tiles;
-  const double width = vectors / panels;
-  // A step of a tile is bound by its multiply-adds, by its loads, or by the latency of one multiply-add.
-  const double step = std::max({height * width, height + width + 1, 8.0});
-  const double overhead = 2 * height * width + 16 + 4 * static_cast<double>(segments);
-  return Machine::seconds_for_vectors(panels * (tiles * (step * static_cast<double>(depth) + overhead) + 80));
 }
 
 double overlapped_seconds(double arithmetic, double streaming) {

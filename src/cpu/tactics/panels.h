@@ -32,29 +32,24 @@ MatrixView weight_matrix(const Node& node, const float* data);
 /// Copies a block of the matrix to rows that are `width` apart, and fills the rest of each with zeros.
 void pack_block(const MatrixView& matrix, Range rows, Range columns, std::int64_t width, float* to);
 
-/// The segments of a product, grouped into blocks whose share of a panel stays in cache.
-class DepthBlocks {
- public:
-  /// Neighbouring segments are joined, and long ones split.
-  DepthBlocks(const std::vector<Segment>& segments, const Machine& machine);
+/// The terms in all the segments.
+std::int64_t depth_of(const std::vector<Segment>& segments);
 
-  std::int64_t depth() const { return depth_; }
-  const std::vector<Segment>& segments() const { return segments_; }
+/// The segments that hold these terms, with neighbours joined.
+std::vector<Segment> cut_segments(const std::vector<Segment>& segments, Range terms);
 
-  /// Completes the product with its segments and runs it. `product.b` is a whole packed panel; each block
-  /// prefetches the next, and the last one the start of `product.upcoming`.
-  void multiply(Product& product, const ProductKernels& kernels) const;
+/// The most terms of a sum to take at a time, so that their share of a panel stays in cache.
+std::int64_t block_depth(std::int64_t rows, const Machine& machine);
 
- private:
-  struct Block {
-    Range segments;
-    std::int64_t depth = 0;
-  };
-
-  std::vector<Segment> segments_;
-  std::vector<Block> blocks_;
-  std::int64_t depth_ = 0;
-};
+/// Makes `product`, whose b is set, one block of `whole` with so many rows of b. Each block prefetches the
+/// next.
+inline void select_block(Product& product, const Product& whole, bool is_first, bool is_last,
+                         std::int64_t depth) {
+  product.accumulate = !is_first;
+  product.finish = is_last ? whole.finish : nullptr;
+  product.upcoming_floats = depth * product.b_stride;
+  product.upcoming = is_last ? whole.upcoming : product.b + product.upcoming_floats;
+}
 
 /// A grid of tasks over the rows and panels of a product.
 struct TaskGrid {
@@ -85,10 +80,6 @@ void for_each_block(Range range, std::int64_t most, const Visit& visit) {
     visit(range.piece(index, count));
   }
 }
-
-/// The time of a product on one thread with its operands in cache, for sums of `segments` pieces.
-double product_seconds(double rows, std::int64_t depth, std::int64_t segments, std::int64_t columns,
-                       const Machine& machine);
 
 /// The time of arithmetic that runs while its weights stream in.
 double overlapped_seconds(double arithmetic, double streaming);

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "cpu/knob.h"
 #include "cpu/tactics/epilogue.h"
+#include "cpu/tactics/multiplier.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/winograd_shape.h"
 
@@ -18,7 +19,8 @@ namespace {
 /// How the tiles are cut into blocks, and the scratch that one needs.
 struct TileBlocking {
   std::int64_t tiles = 1;
-  std::int64_t panel_width = 0;
+  /// The most outputs whose products are kept until they are transformed back.
+  std::int64_t slab_width = 0;
   /// From point to point, in the transformed input and in the products. An odd number of cache lines, so that
   /// the points of a tile fall into different sets of the cache.
   std::int64_t input_stride = 0;
@@ -26,17 +28,19 @@ struct TileBlocking {
   std::size_t scratch_bytes = 0;
   std::int64_t weight_floats = 0;
 
-  TileBlocking(const WinogradShape& shape, const Machine& machine) {
+  TileBlocking(const WinogradShape& shape, Method method, const Machine& machine) {
     const ProductKernels& product = kernels<ProductKernels>(machine.isa);
     const std::int64_t outputs = round_up(shape.geometry.outputs, machine.lanes());
-    panel_width = std::min<std::int64_t>(outputs, product.panel_vectors * machine.lanes());
+    // Paired rows are prepared again for each slab, so theirs are wider.
+    const std::int64_t panels = method == Method::paired ? knob("SLAB", 2) : 1;
+    slab_width = std::min(outputs, panels * product.panel_vectors * machine.lanes());
     weight_floats = shape.points() * shape.depth() * outputs * shape.output_phases();
 
     // Weights that stay in cache cost nothing to read again, so blocks can be small.
     const bool weights_stay = weight_floats * 4 <= machine.l2_bytes / 2;
     const std::int64_t budget =
         weights_stay ? machine.l2_bytes / knob("WSMALL", 6) : machine.l2_bytes * knob("WBIG", 60) / 100;
-    const std::int64_t fitting = budget / (shape.points() * (shape.tile_channels() + panel_width) * 4);
+    const std::int64_t fitting = budget / (shape.points() * (shape.tile_channels() + slab_width) * 4);
     const std::int64_t fewest = std::max<std::int64_t>(weights_stay ? 12 : knob("WMIN", 54),
                                                        4 * (shape.input_tiles_of({0, 1}).size() - 1));
     tiles = std::min(round_up(std::max(fitting, fewest), product.tile_rows), shape.tiles());
@@ -48,9 +52,9 @@ struct TileBlocking {
         (images_crossed + 1) * (shape.down.chunks - 1) * shape.across.input_tiles();
     const auto odd_lines = [](std::int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; };
     input_stride = odd_lines(input_tiles * shape.tile_channels());
-    product_stride = odd_lines(tiles * panel_width);
-    scratch_bytes =
-        shape.points() * (input_stride + product_stride) * sizeof(float) + tiles * sizeof(std::int64_t);
+    product_stride = odd_lines(tiles * slab_width);
+    scratch_bytes = shape.points() * (input_stride + product_stride) * sizeof(float) +
+                    round_up(tiles, 8) * sizeof(std::int64_t);
   }
 };
 
@@ -66,40 +70,43 @@ std::vector<Segment> chunk_segments(const WinogradShape& shape) {
 
 class WinogradConvolution {
  public:
-  WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, const std::string& name)
+  WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, Method method,
+                      const std::string& name)
       : shape_(shape),
         form_(form),
-        kernels_(kernels<ProductKernels>(job.machine.isa)),
-        blocking_(shape, job.machine),
-        depth_blocks_(chunk_segments(shape), job.machine),
+        blocking_(shape, method, job.machine),
         input_(job.inputs[0]),
         input_pitch_(*input_.pitch()),
         output_(job.outputs[0]),
         output_pitch_(*output_.pitch()),
         epilogue_(job),
         zeros_(shape.geometry.channels) {
+    const std::int64_t lanes = job.machine.lanes();
+    const std::int64_t outputs = shape.geometry.outputs;
     std::int64_t floats = 0;
-    for (const Range& columns : cut_into_panels(shape.geometry.outputs, job.machine)) {
-      panels_.push_back({columns, round_up(columns.size(), job.machine.lanes()), floats});
-      floats += shape.output_phases() * phase_floats(panels_.back());
-    }
+    for_each_block({0, ceil_div(outputs, lanes)}, blocking_.slab_width / lanes, [&](Range vectors) {
+      const std::int64_t width = vectors.size() * lanes;
+      slabs_.push_back(
+          {{vectors.begin * lanes, std::min(vectors.end * lanes, outputs)},
+           width,
+           floats,
+           Multiplier::make(method, chunk_segments(shape), width, blocking_.tiles, job.machine)});
+      floats += shape.output_phases() * shape.points() * slabs_.back().multiplier->packed_floats();
+    });
     weights_ = job.pack(name + shape.geometry.tap_pattern(), floats, [&](float* packed) {
-      const MatrixView matrix =
-          weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data());
-      for (const Panel& panel : panels_) {
-        for (std::int64_t phase = 0; phase < shape.output_phases(); ++phase) {
-          shape.pack_panels(matrix, phase, panel.columns, panel.width,
-                            packed + panel.first_float + phase * phase_floats(panel));
-        }
-      }
+      pack(weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data()), packed);
     });
   }
 
   const TileBlocking& blocking() const { return blocking_; }
-  std::int64_t panel_count() const { return std::ssize(panels_); }
+  std::int64_t slab_count() const { return std::ssize(slabs_); }
 
-  void run(Range tiles, Range panels, const Frame& frame) const {
-    for_each_block(tiles, blocking_.tiles, [&](Range block) { run_block(block, panels, frame); });
+  std::size_t scratch_bytes() const {
+    return blocking_.scratch_bytes + slabs_[0].multiplier->scratch_floats(blocking_.tiles) * sizeof(float);
+  }
+
+  void run(Range tiles, Range slabs, const Frame& frame) const {
+    for_each_block(tiles, blocking_.tiles, [&](Range block) { run_block(block, slabs, frame); });
   }
 
   /// The tiles that make up some rows, which start and end at the edges of tiles.
@@ -113,19 +120,32 @@ class WinogradConvolution {
   }
 
  private:
-  struct Panel {
+  /// Some outputs. Their weights are a matrix for each output phase and point, in the order of use.
+  struct Slab {
     Range columns;
     std::int64_t width = 0;
     std::int64_t first_float = 0;
+    std::unique_ptr<Multiplier> multiplier;
   };
 
-  std::int64_t phase_floats(const Panel& panel) const {
-    return shape_.points() * shape_.depth() * panel.width;
+  void pack(const MatrixView& weights, float* packed) const {
+    for (const Slab& slab : slabs_) {
+      for (std::int64_t phase = 0; phase < shape_.output_phases(); ++phase) {
+        shape_.transform_weights(weights, phase, slab.columns, slab.width, [&](const MatrixView& matrix) {
+          const auto columns = [&](Range range, std::int64_t width, float* to) {
+            pack_block(matrix, {0, shape_.depth()}, range, width, to);
+          };
+          slab.multiplier->pack(columns, packed);
+          packed += slab.multiplier->packed_floats();
+        });
+      }
+    }
   }
 
-  void run_block(Range tiles, Range panels, const Frame& frame) const {
+  void run_block(Range tiles, Range slabs, const Frame& frame) const {
     auto* const inputs = reinterpret_cast<float*>(frame.scratch);
     float* const products = inputs + shape_.points() * blocking_.input_stride;
+    auto* const scratch = reinterpret_cast<float*>(frame.scratch + blocking_.scratch_bytes);
     const Range input_tiles = shape_.input_tiles_of(tiles);
     transform_input(input_tiles, inputs, frame);
 
@@ -138,24 +158,24 @@ class WinogradConvolution {
       product.a_offsets = offsets;
     }
 
-    const float* const first_weight = weights_ + panels_[panels.begin].first_float;
-    product.b = first_weight;
-    for (std::int64_t index = panels.begin; index < panels.end; ++index) {
-      const Panel& panel = panels_[index];
-      product.columns = product.b_stride = product.c_stride = panel.width;
+    const float* packed = weights_ + slabs_[slabs.begin].first_float;
+    for (const Slab& slab : std::span(slabs_).subspan(slabs.begin, slabs.size())) {
+      const Multiplier& multiplier = *slab.multiplier;
+      product.c_stride = slab.width;
       for (std::int64_t phase = 0; phase < shape_.output_phases(); ++phase) {
-        for (std::int64_t point = 0; point < shape_.points(); ++point) {
-          const bool is_last =
-              point + 1 == shape_.points() && phase + 1 == shape_.output_phases() && index + 1 == panels.end;
+        for (std::int64_t point = 0; point < shape_.points(); ++point, packed += multiplier.packed_floats()) {
           product.a = inputs + point * blocking_.input_stride;
-          product.c = products + point * blocking_.product_stride;
-          product.upcoming = is_last ? first_weight : product.b + depth_blocks_.depth() * panel.width;
-          depth_blocks_.multiply(product, kernels_);
+          multiplier.prepare(product, packed, scratch);
+          for (std::int64_t panel = 0; panel < std::ssize(multiplier.panels()); ++panel) {
+            product.c = products + point * blocking_.product_stride + multiplier.panels()[panel].begin;
+            product.upcoming = packed + multiplier.start_of(panel + 1);
+            multiplier.multiply(product, panel, packed, scratch);
+          }
         }
-        transform_output(tiles, phase, panel, products, frame);
+        transform_output(tiles, phase, slab, products, frame);
       }
     }
-    run_rest_of_epilogue(tiles, {panels_[panels.begin].columns.begin, panels_[panels.end - 1].columns.end},
+    run_rest_of_epilogue(tiles, {slabs_[slabs.begin].columns.begin, slabs_[slabs.end - 1].columns.end},
                          frame);
   }
 
@@ -190,7 +210,7 @@ class WinogradConvolution {
     });
   }
 
-  void transform_output(Range block, std::int64_t phase, const Panel& panel, float* products,
+  void transform_output(Range block, std::int64_t phase, const Slab& slab, float* products,
                         const Frame& frame) const {
     const SlidingAxis& down = shape_.geometry.axes[0];
     const SlidingAxis& across = shape_.geometry.axes[1];
@@ -199,12 +219,12 @@ class WinogradConvolution {
     for_each_period(block, shape_.tiles_per_image(), [&](std::int64_t image, Range tiles) {
       const std::int64_t corner = (image * down.output + y) * across.output + x;
       form_.transform_output(
-          {tiles.begin, tiles.size(), shape_.across.tiles, panel.columns.size(), products,
-           blocking_.product_stride, panel.width},
-          {frame.at(output_.buffer, output_.offset + corner * output_pitch_ + panel.columns.begin),
+          {tiles.begin, tiles.size(), shape_.across.tiles, slab.columns.size(), products,
+           blocking_.product_stride, slab.width},
+          {frame.at(output_.buffer, output_.offset + corner * output_pitch_ + slab.columns.begin),
            output_pitch_, down.output_step() * across.output, across.output_step(), down.positions_of(y),
-           across.positions_of(x), epilogue_.finish(corner, panel.columns.begin, frame)});
-      products += tiles.size() * panel.width;
+           across.positions_of(x), epilogue_.finish(corner, slab.columns.begin, frame)});
+      products += tiles.size() * slab.width;
     });
   }
 
@@ -235,16 +255,14 @@ class WinogradConvolution {
 
   WinogradShape shape_;
   const WinogradForm& form_;
-  const ProductKernels& kernels_;
   TileBlocking blocking_;
-  DepthBlocks depth_blocks_;
   Layout input_;
   std::int64_t input_pitch_;
   Layout output_;
   std::int64_t output_pitch_;
   Epilogue epilogue_;
   std::vector<float> zeros_;
-  std::vector<Panel> panels_;
+  std::vector<Slab> slabs_;
   const float* weights_ = nullptr;
 };
 
@@ -257,14 +275,15 @@ std::optional<WinogradShape> winograd_shape(const Node& node, const WinogradForm
   return geometry ? WinogradShape::of(*geometry, form) : std::nullopt;
 }
 
-Cost winograd_cost(const Problem& problem, const WinogradShape& shape) {
+Cost winograd_cost(const Problem& problem, const WinogradShape& shape, Method method) {
   const Machine& machine = problem.machine;
-  const TileBlocking blocking(shape, machine);
+  const TileBlocking blocking(shape, method, machine);
   const auto blocks = static_cast<double>(ceil_div(shape.tiles(), blocking.tiles));
   const double tiles = static_cast<double>(shape.tiles()) / blocks;
-  const double products =
-      static_cast<double>(shape.points() * shape.output_phases()) *
-      product_seconds(tiles, shape.depth(), shape.down.chunks, shape.geometry.outputs, machine);
+  const std::int64_t slabs = ceil_div(shape.geometry.outputs, blocking.slab_width);
+  const double products = static_cast<double>(slabs * shape.points() * shape.output_phases()) *
+                          product_seconds(method, tiles, shape.depth(), shape.down.chunks,
+                                          ceil_div(shape.geometry.outputs, slabs), machine);
   const auto bytes = static_cast<double>(blocking.weight_floats * 4);
   const double first =
       overlapped_seconds(products, machine.seconds_to_stream(bytes, std::max(bytes, problem.model_bytes)));
@@ -281,20 +300,22 @@ Cost winograd_cost(const Problem& problem, const WinogradShape& shape) {
           blocking.scratch_bytes * machine.threads};
 }
 
-void prepare_winograd(Job& job, const WinogradForm& form, const std::string& name) {
+void prepare_winograd(Job& job, const WinogradForm& form, Method method, const std::string& name) {
   const WinogradShape shape = *winograd_shape(job.node, form);
-  const auto convolution = std::make_shared<const WinogradConvolution>(job, shape, form, name);
+  const auto convolution = std::make_shared<const WinogradConvolution>(job, shape, form, method, name);
   const TileBlocking& blocking = convolution->blocking();
 
   // Threads that share out the tiles each stream all the weights, which is slow with few tiles to use them
   // on.
   const bool few_tiles = shape.tiles() < knob("FEW", 24) * job.machine.threads;
-  TaskGrid grid = TaskGrid::over(shape.tiles(), convolution->panel_count(), few_tiles,
-                                 winograd_cost(job, shape).seconds, job.machine);
+  TaskGrid grid = TaskGrid::over(shape.tiles(), convolution->slab_count(), few_tiles,
+                                 winograd_cost(job, shape, method).seconds, job.machine);
   grid.row_parts =
       std::min(grid.row_parts, round_up(ceil_div(shape.tiles(), blocking.tiles), job.machine.threads));
   Step step = {
-      .tasks = grid.tasks(), .scratch_bytes = blocking.scratch_bytes, .bands = shape.geometry.bands()};
+      .tasks = grid.tasks(),
+      .scratch_bytes = convolution->scratch_bytes(),
+      .bands = shape.geometry.bands(shape.down.chunks * form.down.taps * shape.geometry.axes[0].input_step)};
   step.run = [=](std::int64_t task, const Frame& frame) {
     convolution->run(grid.rows_of(task), grid.panels_of(task), frame);
   };
@@ -309,19 +330,31 @@ void prepare_winograd(Job& job, const WinogradForm& form, const std::string& nam
   job.steps.push_back(std::move(step));
 }
 
+Tactic winograd_tactic(const WinogradForm& form, Method method) {
+  const bool paired = method == Method::paired;
+  const std::string name = fmt::format("winograd_{}x{}_{}x{}{}", form.down.outputs, form.across.outputs,
+                                       form.down.taps, form.across.taps, paired ? "_paired" : "");
+  const auto assess = [=, &form](const Problem& problem) -> std::optional<Cost> {
+    const std::optional<WinogradShape> shape = winograd_shape(problem.node, form);
+    if (!shape || (paired && !is_worth_pairing(shape->depth(), shape->geometry.outputs, problem.machine))) {
+      return std::nullopt;
+    }
+    return winograd_cost(problem, *shape, method);
+  };
+  return {name, Access::pitched, assess, [=, &form](Job& job) { prepare_winograd(job, form, method, name); },
+          paired ? suit_pairing : tolerate_rounding};
+}
+
 }  // namespace
 
 void add_winograd_tactics(std::vector<Tactic>& table, Isa isa) {
   const WinogradKernels& family = kernels<WinogradKernels>(isa);
   for (const WinogradForm& form : std::span(family.forms, family.form_count)) {
-    const std::string name = fmt::format("winograd_{}x{}_{}x{}", form.down.outputs, form.across.outputs,
-                                         form.down.taps, form.across.taps);
-    const auto assess = [&form](const Problem& problem) {
-      const std::optional<WinogradShape> shape = winograd_shape(problem.node, form);
-      return shape ? std::optional(winograd_cost(problem, *shape)) : std::nullopt;
-    };
-    table.push_back(
-        {name, Access::pitched, assess, [&form, name](Job& job) { prepare_winograd(job, form, name); }});
+    table.push_back(winograd_tactic(form, Method::panels));
+    // Pairing doubles the rounding error, which the largest forms cannot afford.
+    if (form.down.points() * form.across.points() <= 36) {
+      table.push_back(winograd_tactic(form, Method::paired));
+    }
   }
 }
 

@@ -81,14 +81,17 @@ Range WinogradShape::input_tiles_of(Range tiles) const {
           input_tile_of(tiles.end - 1) + (down.chunks - 1) * across.input_tiles() + across.chunks};
 }
 
-void WinogradShape::pack_panels(const MatrixView& weights, std::int64_t output_phase, Range columns,
-                                std::int64_t width, float* to) const {
+void WinogradShape::transform_weights(const MatrixView& weights, std::int64_t output_phase, Range columns,
+                                      std::int64_t width,
+                                      const std::function<void(const MatrixView&)>& use) const {
   const std::int64_t block = geometry.channels * width;
   std::vector<float> taps(geometry.taps() * block);
   pack_block(weights, {0, geometry.taps() * geometry.channels}, columns, width, taps.data());
 
   const std::array<std::int64_t, 3> phase = geometry.phase(output_phase);
+  std::vector<float> transformed(depth() * width);
   for (int point = 0; point < points(); ++point) {
+    float* to = transformed.data();
     for (std::int64_t chunk = 0; chunk < down.chunks * across.chunks; ++chunk) {
       for (std::int64_t input_phase = 0; input_phase < input_phases(); ++input_phase, to += block) {
         const auto rows =
@@ -106,6 +109,7 @@ void WinogradShape::pack_panels(const MatrixView& weights, std::int64_t output_p
         }
       }
     }
+    use({transformed.data(), width});
   }
 }
 

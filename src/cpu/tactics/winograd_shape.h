@@ -49,9 +49,10 @@ struct WinogradShape {
   /// All the input tiles from the first that these output tiles read to the last.
   Range input_tiles_of(Range tiles) const;
 
-  /// Writes the panel for these columns of an output phase, `width` wide, for one point after another.
-  void pack_panels(const MatrixView& weights, std::int64_t output_phase, Range columns, std::int64_t width,
-                   float* to) const;
+  /// Calls `use` with the transformed weights of each point in turn: these columns of an output phase, padded
+  /// with zeros to `width`.
+  void transform_weights(const MatrixView& weights, std::int64_t output_phase, Range columns,
+                         std::int64_t width, const std::function<void(const MatrixView&)>& use) const;
 };
 
 }  // namespace strop::cpu

@@ -1,0 +1,190 @@
+#include "cpu/kernels/paired.h"
+
+#include "cpu/kernels/tile.h"
+
+namespace strop::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr std::int64_t kPerGroup = Triples::kPerGroup;
+constexpr std::int64_t kGroupFloats = Triples::kGroupFloats;
+constexpr int kVectorsPerThird = kPerGroup / kLanes;
+
+/// The rows that are prepared side by side, so that their chains of dependent sums overlap.
+constexpr int kRowsAtOnce = 4;
+
+/// Gathers some rows with their factors, and gives the sum of squares of each.
+template <int kRows>
+HWY_INLINE void gather_rows(const Product& source, std::int64_t first_row, const float* factors, float* to,
+                            std::int64_t stride, float* sums_of_squares) {
+  const float* a[kRows];
+  Vector squares[kRows];
+  unroll<kRows>([&](auto row) {
+    a[row] = row_of_a(source, first_row + row);
+    squares[row] = zero();
+  });
+  for (std::int64_t i = 0; i < source.segment_count; ++i) {
+    const Segment segment = source.segments[i];
+    for_each_vector(segment.length, [&](std::int64_t k, auto lanes) {
+      const Vector factor = lanes.load(factors + k);
+      unroll<kRows>([&](auto row) {
+        const Vector terms = lanes.load(a[row] + segment.offset + k) * factor;
+        squares[row] = hn::MulAdd(terms, terms, squares[row]);
+        AllLanes::store(terms, to + row * stride + k);  // zeros past the end, for which rows have room
+      });
+    });
+    factors += segment.length;
+    to += segment.length;
+  }
+  unroll<kRows>([&](auto row) { sums_of_squares[row] = sum_of_lanes(squares[row]); });
+}
+
+/// The exponent of a power of two near a row's root mean square; the least there is, for a row of zeros.
+HWY_INLINE int exponent_of_row(const float* row, std::int64_t depth, float sum_of_squares) {
+  const auto exponent_of = [](float x) {
+    return static_cast<int>(__builtin_bit_cast(std::uint32_t, x) >> 23 & 255) - 127;
+  };
+  if (sum_of_squares > 1e-28F && sum_of_squares < 1e37F) [[likely]] {
+    return (exponent_of(sum_of_squares / static_cast<float>(depth)) + 1) >> 1;
+  }
+  // The squares have left the range of floats.
+  Vector largest = zero();
+  for_each_vector(
+      depth, [&](std::int64_t k, auto lanes) { largest = hn::Max(largest, hn::Abs(lanes.load(row + k))); });
+  return HWY_MIN(exponent_of(hn::GetLane(hn::MaxOfLanes(kFloats, largest))), 126);
+}
+
+/// 2^exponent, which is zero for the least exponent.
+HWY_INLINE float power_of_two(int exponent) {
+  return __builtin_bit_cast(float, static_cast<std::uint32_t>(exponent + 127) << 23);
+}
+
+/// Scales a gathered row, spreads its last group into thirds, and gives its cross term.
+HWY_INLINE float arrange_row(float* row, std::int64_t depth, Vector scale) {
+  Vector cross = zero();
+  const auto store_group = [&](const auto& load) {
+    Vector thirds[3][kVectorsPerThird];
+    Tile<3, kVectorsPerThird>::for_each_sum(
+        [&](auto third, auto v) { thirds[third][v] = load(third, v * kLanes) * scale; });
+    Tile<3, kVectorsPerThird>::for_each_sum(
+        [&](auto third, auto v) { AllLanes::store(thirds[third][v], row + third * kPerGroup + v * kLanes); });
+    unroll<kVectorsPerThird>([&](auto v) { cross = hn::MulAdd(thirds[0][v], thirds[1][v], cross); });
+  };
+  for (; depth >= kGroupFloats; depth -= kGroupFloats, row += kGroupFloats) {
+    store_group([&](int third, int lane) { return AllLanes::load(row + third * kPerGroup + lane); });
+  }
+  if (depth > 0) {
+    const std::int64_t triples = (depth + 2) / 3;
+    store_group([&](int third, int lane) {
+      const std::int64_t count = HWY_MIN(triples, depth - third * triples) - lane;
+      return FirstLanes(HWY_MAX(count, 0)).keep(AllLanes::load(row + third * triples + lane), zero());
+    });
+  }
+  return sum_of_lanes(cross);
+}
+
+HWY_FLATTEN void prepare_rows(const Product& source, const float* factors, const PairedRows& shared_rows) {
+  const PairedRows rows = shared_rows;  // a copy that stores cannot alias
+  std::int64_t depth = 0;
+  for (std::int64_t i = 0; i < source.segment_count; ++i) {
+    depth += source.segments[i].length;
+  }
+  // Arranging lags behind gathering, so that it reads what has left the store queue and is still in cache.
+  std::int64_t arranged = 0;
+  const auto arrange_up_to = [&](std::int64_t end) {
+    for (; arranged < end; ++arranged) {
+      float* row = rows.data + arranged * rows.stride;
+      const int exponent = exponent_of_row(row, depth, rows.scales[arranged]);
+      rows.scales[arranged] = power_of_two(exponent);
+      rows.cross_terms[arranged] = arrange_row(row, depth, splat(power_of_two(-exponent)));
+    }
+  };
+  std::int64_t row = 0;
+  for (; row + kRowsAtOnce <= source.rows; row += kRowsAtOnce) {
+    gather_rows<kRowsAtOnce>(source, row, factors, rows.data + row * rows.stride, rows.stride,
+                             rows.scales + row);
+    arrange_up_to(row);
+  }
+  for (; row < source.rows; ++row) {
+    gather_rows<1>(source, row, factors, rows.data + row * rows.stride, rows.stride, rows.scales + row);
+  }
+  arrange_up_to(source.rows);
+}
+
+struct PairedMethod {
+  using Arguments = PairedProduct;
+
+  /// Beside the sums, two rows of the panel, two elements of a and their two sums must fit the registers.
+  static constexpr int most_rows(int vectors) { return HWY_MIN((kRegisters - 4) / vectors - 2, 8); }
+
+  static constexpr int prefetches_per_step(int vectors) { return (vectors * kLanes + 15) / 16; }
+
+  static HWY_INLINE std::int64_t prefetches(const PairedProduct& product, int vectors) {
+    return product.triples * prefetches_per_step(vectors);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add_triple(const float* const* a, std::int64_t k, const float* b,
+                                    Tile<kRows, kVectors>& tile) {
+    Vector weights[3][kVectors];
+    const auto load_weights = [&](auto index) {
+      unroll<kVectors>(
+          [&](auto v) { weights[index][v] = AllLanes::load(b + (index * kVectors + v) * kLanes); });
+    };
+    unroll<2>(load_weights);
+    tile.for_each_sum([&](auto row, auto v) {
+      const Vector first = splat(a[row][k]) + weights[1][v];
+      const Vector second = splat(a[row][k + kPerGroup]) + weights[0][v];
+      tile.sums[row][v] = hn::MulAdd(first, second, tile.sums[row][v]);
+    });
+    load_weights(2);
+    tile.for_each_sum([&](auto row, auto v) {
+      tile.sums[row][v] = hn::MulAdd(splat(a[row][k + 2 * kPerGroup]), weights[2][v], tile.sums[row][v]);
+    });
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void compute(const PairedProduct& product, std::int64_t first_row,
+                                 Prefetcher& prefetcher) {
+    Tile<kRows, kVectors> tile(product, first_row);
+    tile.start([&](int row, int v) {
+      return splat(-product.row_cross_terms[first_row + row]) -
+             AllLanes::load(product.column_cross_terms + v * kLanes);
+    });
+    const float* a[kRows];
+    unroll<kRows>([&](auto row) { a[row] = product.a + (first_row + row) * product.a_stride; });
+    const float* b = product.b;
+    std::int64_t group = 0;
+    for (std::int64_t left = product.triples; left > 0; left -= kPerGroup, group += kGroupFloats) {
+      std::int64_t k = group;
+      const std::int64_t end = group + HWY_MIN(left, kPerGroup);
+      do {
+        add_triple(a, k, b, tile);
+        prefetcher.advance<prefetches_per_step(kVectors)>();
+        b += 3 * kVectors * kLanes;
+      } while (++k != end);
+    }
+    if (product.finish != nullptr) {
+      tile.for_each_sum([&](auto row, auto v) {
+        const Vector column_scale = AllLanes::load(product.column_scales + v * kLanes);
+        tile.sums[row][v] = tile.sums[row][v] * column_scale * splat(product.row_scales[first_row + row]);
+      });
+    }
+    tile.store();
+  }
+};
+
+constexpr PairedKernels kPairedKernels = {PairedMethod::most_rows(kPanelVectors), prepare_rows,
+                                          compute_product<PairedMethod>};
+
+}  // namespace
+}  // namespace strop::cpu::HWY_NAMESPACE
+
+namespace strop::cpu {
+
+template <Isa>
+const PairedKernels& PairedKernels::table() {
+  return HWY_NAMESPACE::kPairedKernels;
+}
+template const PairedKernels& PairedKernels::table<HWY_NAMESPACE::kIsa>();
+
+}  // namespace strop::cpu

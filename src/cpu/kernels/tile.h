@@ -1,0 +1,149 @@
+#pragma once
+
+// What the product kernels share: a tile of sums in registers, and the walk of tiles down a panel.
+
+#include "cpu/kernels/finisher.h"
+#include "cpu/kernels/product.h"
+
+namespace strop::cpu::HWY_NAMESPACE {
+
+inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+
+HWY_INLINE const float* row_of_a(const Product& product, std::int64_t row) {
+  return product.a + (product.a_offsets != nullptr ? product.a_offsets[row] : row * product.a_stride);
+}
+
+HWY_INLINE std::int64_t row_of_c(const Product& product, std::int64_t row) {
+  return product.c_rows != nullptr ? product.c_rows[row] : row;
+}
+
+/// Walks through the upcoming panel in even steps, spread over all the tiles of this one.
+struct Prefetcher {
+  const char* next = nullptr;
+  std::int64_t step = 0;
+
+  template <int kSteps>
+  HWY_INLINE void advance() {
+    unroll<kSteps>([&](auto) {
+      __builtin_prefetch(next, 0, 2);
+      next += step;
+    });
+  }
+};
+
+template <int kRows, int kVectors>
+class Tile {
+ public:
+  Vector sums[kRows][kVectors];
+
+  HWY_INLINE Tile(const Product& product, std::int64_t first_row)
+      : product_(product), first_row_(first_row) {}
+
+  /// Sets each sum to `initial(row, vector)`, or to what c holds where the product accumulates.
+  template <class Initial>
+  HWY_INLINE void start(const Initial& initial) {
+    if (product_.accumulate) {
+      for_each_column([&](auto v, auto lanes) {
+        unroll<kRows>([&](auto row) { sums[row][v] = lanes.load(c_row(row) + v * kLanes); });
+      });
+      return;
+    }
+    for_each_sum([&](auto row, auto v) { sums[row][v] = initial(row, v); });
+    if (product_.claim_c) {
+      for_each_sum([&](auto row, auto v) { __builtin_prefetch(c_row(row) + v * kLanes, 1); });
+    }
+  }
+
+  template <class Body>
+  static HWY_INLINE void for_each_sum(const Body& body) {
+    unroll<kRows>([&](auto row) { unroll<kVectors>([&](auto v) { body(row, v); }); });
+  }
+
+  HWY_INLINE void store() const {
+    float* const c = product_.c;
+    const std::int64_t stride = product_.c_stride;
+    std::int64_t rows[kRows];
+    unroll<kRows>([&](auto row) { rows[row] = row_of_c(product_, first_row_ + row); });
+    if (product_.finish == nullptr) {
+      for_each_column([&](auto v, auto lanes) {
+        unroll<kRows>([&](auto row) { lanes.store(sums[row][v], c + rows[row] * stride + v * kLanes); });
+      });
+      return;
+    }
+    const Finish finish = *product_.finish;
+    for_each_column([&](auto v, auto lanes) {
+      const Finisher finisher(finish, v * kLanes, lanes);
+      unroll<kRows>([&](auto row) { finisher.store(sums[row][v], rows[row], c, stride); });
+    });
+  }
+
+ private:
+  HWY_INLINE const float* c_row(int row) const {
+    return product_.c + row_of_c(product_, first_row_ + row) * product_.c_stride;
+  }
+
+  template <class Body>
+  HWY_INLINE void for_each_column(const Body& body) const {
+    constexpr std::integral_constant<int, kVectors - 1> kLast;
+    const std::int64_t last_lanes = product_.columns - kLast * kLanes;
+    unroll<kLast>([&](auto v) { body(v, AllLanes()); });
+    if (last_lanes == kLanes) {
+      body(kLast, AllLanes());
+    } else {
+      body(kLast, FirstLanes(last_lanes));
+    }
+  }
+
+  const Product& product_;
+  std::int64_t first_row_;
+};
+
+// A Method has the type of its Arguments, `most_rows(vectors)` for its tiles, the number of
+// `prefetches(arguments, vectors)` that one makes, and `compute<rows, vectors>(arguments, row, prefetcher)`.
+
+template <class Method, int kRows, int kVectors>
+HWY_NOINLINE HWY_FLATTEN void compute_tiles(const typename Method::Arguments& arguments,
+                                            std::int64_t first_row, std::int64_t end_row,
+                                            Prefetcher& shared_prefetcher) {
+  Prefetcher prefetcher = shared_prefetcher;
+  for (std::int64_t row = first_row; row < end_row; row += kRows) {
+    Method::template compute<kRows, kVectors>(arguments, row, prefetcher);
+  }
+  shared_prefetcher = prefetcher;
+}
+
+/// Cuts the rows into tiles whose heights differ by one at most, since a low tile is slow.
+template <class Method, int kVectors>
+HWY_INLINE void compute_panel(const typename Method::Arguments& arguments) {
+  constexpr int kMostRows = Method::most_rows(kVectors);
+  const auto rows = static_cast<std::uint32_t>(arguments.rows);
+  const std::uint32_t tiles = (rows + kMostRows - 1) / kMostRows;
+  const std::uint32_t height = rows / tiles;
+  const std::uint32_t rows_in_higher_tiles = rows % tiles * (height + 1);
+
+  const std::int64_t steps = tiles * Method::prefetches(arguments, kVectors);
+  const std::int64_t step = (arguments.upcoming_floats * 4 + steps - 1) / steps;
+  const float* upcoming = arguments.upcoming != nullptr ? arguments.upcoming : arguments.b;
+  Prefetcher prefetcher = {reinterpret_cast<const char*>(upcoming), HWY_MIN(step, 64)};
+
+  unroll<kMostRows>([&](auto index) {
+    constexpr int kRows = kMostRows - index;
+    if (kRows == height + 1 && rows_in_higher_tiles > 0) {
+      compute_tiles<Method, kRows, kVectors>(arguments, 0, rows_in_higher_tiles, prefetcher);
+    } else if (kRows == height) {
+      compute_tiles<Method, kRows, kVectors>(arguments, rows_in_higher_tiles, rows, prefetcher);
+    }
+  });
+}
+
+template <class Method>
+HWY_FLATTEN void compute_product(const typename Method::Arguments& arguments) {
+  const std::int64_t vectors = (arguments.columns + kLanes - 1) / kLanes;
+  unroll<kPanelVectors>([&](auto index) {
+    if (vectors == index + 1) {
+      compute_panel<Method, index + 1>(arguments);
+    }
+  });
+}
+
+}  // namespace strop::cpu::HWY_NAMESPACE

@@ -1,0 +1,175 @@
+#include "cpu/tactics/paired_multiplier.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "base/arithmetic.h"
+#include "cpu/tactics/panels.h"
+
+namespace strop::cpu {
+namespace {
+
+/// The power of two nearest to the root of a mean square, or zero for zero.
+float scale_for(double mean_square) {
+  return mean_square > 0 ? std::ldexp(1.0F, std::clamp((std::ilogb(mean_square) + 1) >> 1, -120, 120)) : 0;
+}
+
+float inverse(float scale) {
+  return scale != 0 ? 1 / scale : 0;
+}
+
+/// One panel of plain weights, with the scale of each column.
+struct ScaledPanel {
+  std::int64_t width = 0;
+  std::vector<float> weights;
+  std::vector<float> scales = std::vector<float>(width, 1);
+
+  std::span<float> row(std::int64_t k) { return std::span(weights).subspan(k * width, width); }
+  std::int64_t depth() const { return std::ssize(weights) / width; }
+
+  void normalize_columns() {
+    std::vector<double> squares(width);
+    for (std::int64_t k = 0; k < depth(); ++k) {
+      std::ranges::transform(row(k), squares, squares.begin(),
+                             [](double w, double sum) { return sum + w * w; });
+    }
+    std::vector<float> inverses;
+    for (std::int64_t column = 0; column < width; ++column) {
+      const float scale = scale_for(squares[column] / static_cast<double>(depth()));
+      scales[column] *= scale;
+      inverses.push_back(inverse(scale));
+    }
+    for (std::int64_t k = 0; k < depth(); ++k) {
+      std::ranges::transform(row(k), inverses, row(k).begin(), std::multiplies());
+    }
+  }
+};
+
+/// The packed form is the factor of each term, and then for each panel its cross terms, scales and triples.
+class PairedMultiplier final : public Multiplier {
+ public:
+  PairedMultiplier(const std::vector<Segment>& segments, std::int64_t columns, std::int64_t usual_rows,
+                   const Machine& machine)
+      : Multiplier(cut_into_panels(columns, machine), 2 + round_up(depth_of(segments), 3), machine.lanes(),
+                   round_up(depth_of(segments), Triples::kPerGroup)),
+        kernels_(kernels<PairedKernels>(machine.isa)),
+        depth_(depth_of(segments)),
+        segments_(cut_segments(segments, {0, depth_})),
+        row_stride_(round_up(depth_, Triples::kGroupFloats) + Triples::kPerGroup) {
+    const Range groups = {0, ceil_div(depth_, Triples::kGroupFloats)};
+    for_each_block(groups, ceil_div(block_depth(usual_rows, machine), Triples::kGroupFloats),
+                   [&](Range block) {
+                     blocks_.push_back({block.begin * Triples::kPerGroup,
+                                        std::min(block.end * Triples::kPerGroup, ceil_div(depth_, 3))});
+                   });
+  }
+
+  void pack(const Columns& columns, float* packed) const override {
+    std::vector<ScaledPanel> plain;
+    for (std::int64_t panel = 0; panel < std::ssize(panels()); ++panel) {
+      plain.push_back({width_of(panel), std::vector<float>(depth_ * width_of(panel))});
+      columns(panels()[panel], width_of(panel), plain.back().weights.data());
+      plain.back().normalize_columns();
+    }
+    std::fill_n(packed, start_of(0), 0.0F);
+    move_row_scales(plain, packed);
+    for (std::int64_t panel = 0; panel < std::ssize(panels()); ++panel) {
+      plain[panel].normalize_columns();
+      pack_panel(plain[panel], packed + start_of(panel));
+    }
+  }
+
+  std::int64_t scratch_floats(std::int64_t rows) const override {
+    return rows * row_stride_ + round_up(2 * rows, 16);
+  }
+
+  void prepare(const Product& product, const float* packed, float* scratch) const override {
+    Product source = product;
+    source.segments = segments_.data();
+    source.segment_count = std::ssize(segments_);
+    kernels_.prepare_rows(source, packed, rows_in(scratch, product.rows));
+  }
+
+  void multiply(const Product& whole, std::int64_t panel, const float* packed,
+                float* scratch) const override {
+    static constexpr Finish kNothing;
+    const PairedRows rows = rows_in(scratch, whole.rows);
+    const std::int64_t width = width_of(panel);
+    const float* header = packed + start_of(panel);
+    PairedProduct product = {whole, 0, rows.scales, rows.cross_terms, header + width, header};
+    product.columns = panels()[panel].size();
+    product.a_stride = row_stride_;
+    product.b_stride = width;
+    for (const Range& triples : blocks_) {
+      const bool is_last = &triples == &blocks_.back();
+      product.triples = triples.size();
+      product.a = rows.data + 3 * triples.begin;
+      product.b = header + (2 + 3 * triples.begin) * width;
+      select_block(product, whole, triples.begin == 0, is_last, 3 * triples.size());
+      product.finish = is_last && whole.finish == nullptr ? &kNothing : product.finish;
+      kernels_.multiply(product);
+    }
+  }
+
+ private:
+  PairedRows rows_in(float* scratch, std::int64_t rows) const {
+    float* after = scratch + rows * row_stride_;
+    return {scratch, row_stride_, after, after + rows};
+  }
+
+  /// Evens out the rows of weights, and has the left side take up their scales: a large input that meets
+  /// small weights then rounds as little as it matters. The signs are scrambled, since the cross terms of
+  /// inputs that are all positive would otherwise pile up.
+  void move_row_scales(std::vector<ScaledPanel>& plain, float* factors) const {
+    std::mt19937 signs;
+    for (std::int64_t k = 0; k < depth_; ++k) {
+      double squares = 0;
+      for (ScaledPanel& panel : plain) {
+        squares +=
+            std::transform_reduce(panel.row(k).begin(), panel.row(k).end(), panel.row(k).begin(), 0.0F);
+      }
+      factors[k] =
+          scale_for(squares / static_cast<double>(panels().back().end)) * (signs() % 2 == 0 ? 1.0F : -1.0F);
+      for (ScaledPanel& panel : plain) {
+        std::ranges::for_each(panel.row(k),
+                              [scale = inverse(factors[k])](float& weight) { weight *= scale; });
+      }
+    }
+  }
+
+  void pack_panel(ScaledPanel& panel, float* to) const {
+    const std::int64_t width = panel.width;
+    std::vector<double> cross_terms(width);
+    float* row = std::ranges::copy(panel.scales, to + width).out;
+    for (std::int64_t group = 0; group < depth_; group += Triples::kGroupFloats) {
+      const std::int64_t triples = std::min(Triples::kPerGroup, ceil_div(depth_ - group, 3));
+      for (std::int64_t first = group; first < group + triples; ++first) {
+        const float* pair = row;
+        for (std::int64_t k = first; k < first + 3 * triples; k += triples) {
+          row = k < depth_ ? std::ranges::copy(panel.row(k), row).out : std::fill_n(row, width, 0.0F);
+        }
+        for (std::int64_t column = 0; column < width; ++column) {
+          cross_terms[column] += static_cast<double>(pair[column]) * pair[width + column];
+        }
+      }
+    }
+    std::ranges::copy(cross_terms, to);
+  }
+
+  const PairedKernels& kernels_;
+  std::int64_t depth_;
+  std::vector<Segment> segments_;
+  std::int64_t row_stride_;
+  std::vector<Range> blocks_;  ///< of triples
+};
+
+}  // namespace
+
+std::unique_ptr<Multiplier> make_paired_multiplier(const std::vector<Segment>& segments, std::int64_t columns,
+                                                   std::int64_t usual_rows, const Machine& machine) {
+  return std::make_unique<PairedMultiplier>(segments, columns, usual_rows, machine);
+}
+
+}  // namespace strop::cpu
