@@ -66,6 +66,12 @@ Type rule(const op::Cast& op, const Operands& in) {
   return {op.dtype, in.alike(1).shape};
 }
 
+Type rule(const op::Reinterpret& op, const Operands& in) {
+  const Type& x = in.alike(1);
+  require(size_of(x.dtype) == size_of(op.dtype) && op.dtype != DType::boolean, "its bits cannot be read as {}", name_of(op.dtype));
+  return {op.dtype, x.shape};
+}
+
 Type rule(const op::Quantize& /*op*/, const Operands& in) {
   in.expect(3);
   in.floats(1);

@@ -62,6 +62,11 @@ struct Cast {
   DType dtype = DType::f32;
 };
 
+/// (x) -> the same bits as another type of the same size, which is not boolean.
+struct Reinterpret {
+  DType dtype = DType::f32;
+};
+
 /// (x, scale, zero_point) -> saturate(round(x / scale) + zero_point), in zero_point's type. All broadcast.
 struct Quantize {};
 
@@ -380,7 +385,7 @@ using Op =
                  op::Reduce, op::ArgExtreme, op::Cumulate, op::TopK, op::Softmax, op::Normalize, op::MatMul,
                  op::Conv, op::ConvTranspose, op::Pool, op::Attention, op::Recurrent, op::Resize,
                  op::GridSample, op::RoiAlign, op::CropAndResize, op::Dft, op::Determinant, op::Random,
-                 op::NonZero, op::Unique, op::NonMaxSuppression, op::If, op::Loop>;
+                 op::NonZero, op::Unique, op::NonMaxSuppression, op::If, op::Loop, op::Reinterpret>;
 
 /// Whether the operator is one of these.
 template <class... Ops>

@@ -272,6 +272,10 @@ Tensor compute(const op::Cast& op, const Call& call) {
   return convert(call[0], op.dtype);
 }
 
+Tensor compute(const op::Reinterpret& op, const Call& call) {
+  return Tensor(op.dtype, call.shape(), call[0].data()).clone();
+}
+
 Tensor compute(const op::Quantize& /*op*/, const Call& call) {
   return blockwise(call, [](const Tensors& x) {
     // The quotient has the scale's precision, which decides the values that lie near a half.

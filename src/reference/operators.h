@@ -25,6 +25,7 @@ struct Call {
 Tensor compute(const op::Apply& op, const Call& call);
 Tensor compute(const op::Elementwise& op, const Call& call);
 Tensor compute(const op::Cast& op, const Call& call);
+Tensor compute(const op::Reinterpret& op, const Call& call);
 Tensor compute(const op::Quantize& op, const Call& call);
 Tensor compute(const op::Dequantize& op, const Call& call);
 

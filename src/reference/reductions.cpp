@@ -79,11 +79,14 @@ Tensor compute(const op::Cumulate& op, const Call& call) {
 Tensor compute(const op::Softmax& op, const Call& call) {
   return map_float_rows(call, {op.axis}, [&](auto row, auto result) {
     const double largest = std::ranges::max(row);
-    double sum = 0;
+    // Leaving the largest term, a one, out of the sum keeps a logarithm near zero accurate.
+    double others = 0;
+    double ties = -1;
     for (const double x : row) {
-      sum += std::exp(x - largest);
+      (x == largest ? ties : others) += std::exp(x - largest);
     }
-    const double log_sum = std::log(sum);
+    const double sum = 1 + ties + others;
+    const double log_sum = std::log1p(ties + others);
     std::ranges::transform(row, result.begin(), [&](double x) {
       return op.logarithm ? x - largest - log_sum : std::exp(x - largest) / sum;
     });

@@ -181,6 +181,7 @@ std::vector<Encoded> encodings() {
       {op::Loop{subgraph({i64({}), flag}), 1, {flag}},
        {i64({}), flag, flag},
        "2a 02 00 00 07 00 00 00 0c 00 00 00 02 00 00 02 00 00 02 02 01 0c 00"},
+      {op::Reinterpret{DType::i32}, {x}, "2b 06"},
   };
 }
 

@@ -102,6 +102,11 @@ bool Call::flag(std::string_view name, bool fallback) {
   return has(name) ? integer(name) != 0 : fallback;
 }
 
+DType Call::dtype(std::string_view name, DType fallback) {
+  const std::int64_t data_type = integer(name, 0);
+  return data_type != 0 ? dtype_from(data_type) : fallback;
+}
+
 float Call::real(std::string_view name, float fallback) {
   return has(name) ? take(name, AttributeType::real).real : fallback;
 }

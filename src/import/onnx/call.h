@@ -74,6 +74,7 @@ class Call {
   std::int64_t integer(std::string_view name, std::int64_t fallback);
   std::int64_t positive(std::string_view name, std::optional<std::int64_t> fallback = std::nullopt);
   bool flag(std::string_view name, bool fallback = false);
+  DType dtype(std::string_view name, DType fallback);  ///< 0 also asks for the fallback
   float real(std::string_view name, float fallback);
   std::string_view text(std::string_view name);
   Integers integers(std::string_view name, Integers fallback = {});

@@ -121,6 +121,10 @@ Operands cast_like(Builder& b, Call& call) {
   return cast_to(b, call, call.input(1)->dtype);
 }
 
+Operands bit_cast(Builder& b, Call& call) {
+  return {b.emit(op::Reinterpret{dtype_from(call.integer("to"))}, {call.input(0)})};
+}
+
 // Activations --------------------------------------------------------------------------------------------
 
 Value* swish(Builder& b, Value* x, float alpha) {
@@ -228,6 +232,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Asinh", unary<Function::asinh>},
     {"Atan", unary<Function::atan>},
     {"Atanh", unary<Function::atanh>},
+    {"BitCast", bit_cast},
     {"BitShift", bit_shift},
     {"BitwiseAnd", binary<Function::bit_and>},
     {"BitwiseNot", unary<Function::bit_not>},

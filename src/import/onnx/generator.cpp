@@ -6,10 +6,6 @@
 namespace strop::onnx {
 namespace {
 
-DType dtype_attribute(Call& call, DType fallback) {
-  return call.has("dtype") ? dtype_from(call.integer("dtype")) : fallback;
-}
-
 Operands constant(Builder& b, Call& call) {
   if (call.has("value_int")) {
     return {b.from_dim(call.integer("value_int"))};
@@ -45,7 +41,7 @@ Operands eye_like(Builder& b, Call& call) {
   require_rank(x, 2, "the input");
   Value* offset = b.from_dim(call.integer("k", 0));
   Value* diagonal = compose::band_mask(b, x->shape[0], x->shape[1], offset, offset);
-  return {b.cast(diagonal, dtype_attribute(call, x->dtype))};
+  return {b.cast(diagonal, call.dtype("dtype", x->dtype))};
 }
 
 Operands one_hot(Builder& b, Call& call) {
@@ -69,14 +65,14 @@ Operands random_numbers(Builder& b, Call& call) {
   Value* unit = draw(b, call, like != nullptr ? like->shape : to_dims(call.integers("shape")), normal);
   const double offset = call.real(normal ? "mean" : "low", 0);
   const double scale = normal ? call.real("scale", 1) : call.real("high", 1) - offset;
-  const DType dtype = dtype_attribute(call, like != nullptr ? like->dtype : DType::f32);
+  const DType dtype = call.dtype("dtype", like != nullptr ? like->dtype : DType::f32);
   return {b.cast(b.add(b.multiply(unit, scale), offset), dtype)};
 }
 
 Operands bernoulli(Builder& b, Call& call) {
   Value* chance = call.input(0);
   Value* hit = b.apply(Function::less, draw(b, call, chance->shape, false), b.cast(chance, DType::f32));
-  return {b.cast(hit, dtype_attribute(call, chance->dtype))};
+  return {b.cast(hit, call.dtype("dtype", chance->dtype))};
 }
 
 /// A draw's class is the number of running totals that it reaches.
@@ -86,7 +82,7 @@ Operands multinomial(Builder& b, Call& call) {
   Value* totals = b.emit(op::Cumulate{.axis = 1}, {b.emit(op::Softmax{1}, {logits})});
   totals = b.unsqueeze(b.divide(totals, b.slice(totals, 1, logits->shape[1] - 1, 1)), {1});
   Value* draws = draw(b, call, {logits->shape[0], call.positive("sample_size", 1), 1}, false);
-  Value* reached = b.cast(b.apply(Function::less_equal, totals, draws), dtype_attribute(call, DType::i32));
+  Value* reached = b.cast(b.apply(Function::less_equal, totals, draws), call.dtype("dtype", DType::i32));
   return {b.reduce(op::Reduction::sum, reached, {2}, false)};
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/convert.h"
+#include "import/common/arithmetic.h"
 #include "import/common/movement.h"
 #include "import/onnx/operators.h"
 
@@ -41,9 +43,10 @@ Operands scatter(Builder& b, Call& call, Scatter placement) {
   if (call.has("reduction") && call.text("reduction") == "mean") {
     placement.combine = Combine::add;
     const auto sum = [&](Value* base, Value* added) { return b.emit(placement, {base, indices, added}); };
-    Value* totals = sum(at_least_single(b, x), at_least_single(b, updates));
-    Value* counts = sum(b.filled(1, totals->dtype, x->shape), b.filled(1, totals->dtype, updates->shape));
-    return {b.cast(b.divide(totals, counts), x->dtype)};
+    const DType wide = is_float(x->dtype) ? DType::f64 : DType::i64;
+    Value* totals = sum(b.cast(x, wide), b.cast(updates, wide));
+    Value* counts = sum(b.filled(1, wide, x->shape), b.filled(1, wide, updates->shape));
+    return {b.cast(is_float(wide) ? b.divide(totals, counts) : compose::floor_divide(b, totals, counts), x->dtype)};
   }
   placement.combine = call.choice<Combine>("reduction", {{"none", Combine::replace},
                                                          {"add", Combine::add},
@@ -161,7 +164,8 @@ Operands tf_idf_vectorizer(Builder& b, Call& call) {
   Value* result = b.emit(op::ScatterElements{text->rank() - 1, op::Combine::add},
                          {b.filled(0, DType::f32, shape), b.expand(vector_of(places), found->shape), found});
 
-  const std::string_view mode = call.choice<std::string_view>("mode", {{"TF", "TF"}, {"IDF", "IDF"}, {"TFIDF", "TFIDF"}});
+  const std::string_view mode = call.text("mode");
+  require(mode == "TF" || mode == "IDF" || mode == "TFIDF", "mode '{}' is not supported", mode);
   const std::vector<float> weights = call.reals("weights");
   result = mode == "IDF" ? b.apply(Function::minimum, result, 1.0) : result;
   return {mode == "TF" || weights.empty() ? result : b.multiply(result, vector_of(weights))};

@@ -140,8 +140,14 @@ Operands pad(Builder& b, Call& call) {
                                                {"wrap", PadMode::wrap}});
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const int axis = normalize_axis(axes[i], x->rank());
-    padding.before[axis] = amounts[i];
-    padding.after[axis] = amounts[axes.size() + i];
+    Dim& before = padding.before[axis] = amounts[i];
+    Dim& after = padding.after[axis] = amounts[axes.size() + i];
+    // A crop may reach through the input into the padding at its other end, and leave only fill.
+    const Dim& size = x->shape[axis];
+    if (padding.mode == PadMode::constant && is_less(size + min(before, after), 0) == true) {
+      after = size + before + after;
+      before = -size;
+    }
   }
   Value* fill = call.filled_input(2);
   fill = fill != nullptr ? as_scalar(b, fill) : b.scalar(call.real("value", 0), x->dtype);

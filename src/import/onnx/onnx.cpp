@@ -60,7 +60,7 @@ const typename Protos::value_type* find_named(const Protos& protos, std::string_
 class OnnxModel final : public Model {
  public:
   OnnxModel(const Bytes& content, const std::filesystem::path& path, const std::vector<Bytes>& external)
-      : model_(parse_model(content.text())), graph_(model_.graph), tensors_(content, model_, path, external) {
+      : model_(parse_model(content.span)), graph_(model_.graph), tensors_(content, model_, path, external) {
     require(!graph_.outputs.empty(), "this ONNX model has no outputs");
     std::unordered_set<std::string_view> defined;
     for (const TensorProto& initializer : graph_.initializers) {

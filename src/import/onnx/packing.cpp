@@ -80,7 +80,7 @@ struct Packing {
 };
 
 Operands pack(Builder& b, Call& call) {
-  const DType word_type = call.has("output_type") ? dtype_from(call.integer("output_type")) : DType::u8;
+  const DType word_type = call.dtype("output_type", DType::u8);
   const Packing packing(call, word_type);
   Value* codes = b.cast(b.move_axis(call.input(0), packing.axis, -1), DType::i64);
   Value* bits = split_digits(b, join_digits(b, codes, packing.group), packing.group_bits);
@@ -98,7 +98,7 @@ Operands unpack(Builder& b, Call& call) {
 /// Splits each byte into fields of `bits`, lowest first, which lengthens the last axis. No step gives more
 /// elements than it takes, so constants of any size are folded.
 Value* unpack_bytes(Builder& b, Value* bytes, std::int64_t bits) {
-  require(bytes->dtype == DType::u8 && (bits == 2 || bits == 4 || bits == 8), "fields of {} bits are not supported", bits);
+  require(bytes->dtype == DType::u8 && 8 % bits == 0, "fields of {} bits are not supported", bits);
   std::vector<Value*> fields;
   for (std::int64_t shift = 0; shift < 8; shift += bits) {
     Value* shifted = b.apply(Function::shift_right, bytes, static_cast<double>(shift));
@@ -159,7 +159,59 @@ Operands gather_block_quantized(Builder& b, Call& call) {
   return {b.slice(without_runs(b, real), -1, 0, codes->shape.back())};
 }
 
+/// A GGUF format whose blocks hold 32 numbers: a scale, perhaps an offset, perhaps each code's fifth bit,
+/// and then the codes.
+struct BlockFormat {
+  std::int64_t bits = 4;
+  double zero = 0;  ///< the code that stands for zero
+  bool has_offset = false;
+  bool scale_is_exponent = false;  ///< a byte, where it is otherwise a float16
+  std::vector<float> levels = {};  ///< what the codes stand for, where they are not evenly spaced
+};
+
+BlockFormat block_format(Call& call) {
+  require(call.has("format"), "attribute 'format' is missing");
+  return call.choice<BlockFormat>(
+      "format",
+      {{"gguf:q4_0", {.zero = 8}},
+       {"gguf:q4_1", {.has_offset = true}},
+       {"gguf:q5_0", {.bits = 5, .zero = 16}},
+       {"gguf:q5_1", {.bits = 5, .has_offset = true}},
+       {"gguf:q8_0", {.bits = 8}},
+       {"gguf:iq4_nl", {.levels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}}},
+       {"gguf:mxfp4",
+        {.scale_is_exponent = true, .levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}}}});
+}
+
+Operands dequantize_packed(Builder& b, Call& call) {
+  const BlockFormat format = block_format(call);
+  const Dims shape = to_dims(call.integers("shape"));
+  const Dims sizes = {format.scale_is_exponent ? 1 : 2, format.has_offset ? 2 : 0, format.bits == 5 ? 4 : 0,
+                      format.bits == 8 ? 32 : 16};
+  Value* blocks = b.reshape(call.input(0), {floor_div(product(shape), Dim(32)), sizes[0] + sizes[1] + sizes[2] + sizes[3]});
+  const std::vector<Value*> fields = compose::split(b, blocks, 1, sizes);
+  const auto read_half = [&](Value* bytes) {
+    Value* bits = b.cast(join_digits(b, b.cast(bytes, DType::i64), {256, 2}), DType::u16);
+    return b.cast(b.emit(op::Reinterpret{DType::f16}, {bits}), DType::f32);
+  };
+
+  Value* codes = b.cast(fields[3], DType::i8);
+  if (format.bits < 8) {
+    codes = b.concat({b.apply(Function::bit_and, fields[3], 15), b.apply(Function::shift_right, fields[3], 4)}, 1);
+  }
+  if (format.bits == 5) {
+    codes = b.add(codes, b.multiply(unpack_bytes(b, fields[2], 1), 16));
+  }
+  Value* y = format.levels.empty() ? b.subtract(b.cast(codes, DType::f32), format.zero)
+                                   : b.gather(b.constant(Tensor::of({16}, format.levels)), b.cast(codes, DType::i32), 0);
+  y = b.multiply(y, format.scale_is_exponent ? b.apply(Function::power, 2, b.subtract(b.cast(fields[0], DType::f32), 128))
+                                             : read_half(fields[0]));
+  y = format.has_offset ? b.add(y, read_half(fields[1])) : y;
+  return {b.cast(b.reshape(y, shape), call.dtype("output_dtype", DType::f32))};
+}
+
 constexpr Operator kPackingOperators[] = {
+    {"DequantizePacked", dequantize_packed},
     {"Pack", pack},
     {"Unpack", unpack},
     {"com.microsoft.GatherBlockQuantized", gather_block_quantized},

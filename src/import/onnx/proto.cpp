@@ -2,61 +2,23 @@
 
 #include <algorithm>
 #include <charconv>
-#include <protozero/pbf_reader.hpp>
 #include <unordered_set>
 
 #include "base/error.h"
+#include "import/common/wire.h"
 
 namespace strop::onnx {
 namespace {
 
-using Reader = protozero::pbf_reader;
-using Wire = protozero::pbf_wire_type;
+using wire::Field;
+using wire::for_each_field;
+using wire::Span;
 
 constexpr int kDeepestGraph = 64;
 
-// Case labels: a field's number together with the encoding that it must have.
-constexpr std::uint32_t bytes_field(std::uint32_t number) {
-  return protozero::tag_and_type(number, Wire::length_delimited);
-}
-constexpr std::uint32_t varint_field(std::uint32_t number) {
-  return protozero::tag_and_type(number, Wire::varint);
-}
-constexpr std::uint32_t float_field(std::uint32_t number) {
-  return protozero::tag_and_type(number, Wire::fixed32);
-}
-constexpr std::uint32_t double_field(std::uint32_t number) {
-  return protozero::tag_and_type(number, Wire::fixed64);
-}
-
-Reader reader_of(std::string_view bytes) {
-  return {bytes.data(), bytes.size()};
-}
-
-std::string_view read_bytes(Reader& reader) {
-  const protozero::data_view view = reader.get_view();
-  return {view.data(), view.size()};
-}
-
-std::string_view read_domain(Reader& reader) {
-  const std::string_view domain = read_bytes(reader);
+std::string_view read_domain(Field& field) {
+  const std::string_view domain = field.view();
   return domain == "ai.onnx" ? "" : domain;
-}
-
-/// Calls `take` with each integer of a repeated field, packed or not.
-template <class Take>
-void for_each_integer(Reader& reader, Take take) {
-  if (reader.wire_type() == Wire::varint) {
-    take(reader.get_int64());
-    return;
-  }
-  for (const std::int64_t integer : reader.get_packed_int64()) {
-    take(integer);
-  }
-}
-
-void read_integers(Reader& reader, Integers& integers) {
-  for_each_integer(reader, [&](std::int64_t integer) { integers.push_back(integer); });
 }
 
 std::uint64_t parse_byte_count(std::string_view text) {
@@ -67,84 +29,73 @@ std::uint64_t parse_byte_count(std::string_view text) {
   return count;
 }
 
-void read_external_entry(Reader reader, ExternalData& external) {
-  std::string_view key;
-  std::string_view value;
-  while (reader.next()) {
-    if (reader.tag_and_type() == bytes_field(1)) {
-      key = read_bytes(reader);
-    } else if (reader.tag_and_type() == bytes_field(2)) {
-      value = read_bytes(reader);
-    } else {
-      reader.skip();
-    }
-  }
-  if (key == "location") {
+void read_external_entry(Span message, ExternalData& external) {
+  const wire::Entry entry = wire::parse_entry(message);
+  const std::string_view value(reinterpret_cast<const char*>(entry.value.data()), entry.value.size());
+  if (entry.key == "location") {
     external.location = value;
-  } else if (key == "offset") {
+  } else if (entry.key == "offset") {
     external.offset = parse_byte_count(value);
-  } else if (key == "length") {
+  } else if (entry.key == "length") {
     external.length = parse_byte_count(value);
   }
 }
 
-void read_opset(Reader reader, Opsets& opsets) {
+void read_opset(Span message, Opsets& opsets) {
   std::string_view domain;
   std::int64_t version = 0;
-  while (reader.next()) {
-    if (reader.tag_and_type() == bytes_field(1)) {
-      domain = read_domain(reader);
-    } else if (reader.tag_and_type() == varint_field(2)) {
-      version = reader.get_int64();
-    } else {
-      reader.skip();
+  for_each_field(message, [&](Field& field) {
+    if (field.number() == 1) {
+      domain = read_domain(field);
+    } else if (field.number() == 2) {
+      version = field.scalar();
     }
-  }
+  });
   opsets[domain] = std::max(opsets[domain], version);
 }
 
-DimensionProto read_dimension(Reader reader) {
-  DimensionProto dimension;
-  while (reader.next()) {
-    if (reader.tag_and_type() == varint_field(1)) {
-      dimension.size = reader.get_int64();
-    } else if (reader.tag_and_type() == bytes_field(2)) {
-      dimension.name = read_bytes(reader);
-    } else {
-      reader.skip();
+/// Calls `visit` with each message that has this number.
+template <class Visit>
+void for_each_message(Span message, std::uint32_t number, Visit visit) {
+  for_each_field(message, [&](Field& field) {
+    if (field.number() == number) {
+      visit(field.bytes());
     }
-  }
+  });
+}
+
+DimensionProto read_dimension(Span message) {
+  DimensionProto dimension;
+  for_each_field(message, [&](Field& field) {
+    if (field.number() == 1) {
+      dimension.size = field.scalar();
+    } else if (field.number() == 2) {
+      dimension.name = field.view();
+    }
+  });
   return dimension;
 }
 
-void read_tensor_type(Reader reader, ValueInfoProto& value) {
-  while (reader.next()) {
-    if (reader.tag_and_type() == varint_field(1)) {
-      value.data_type = reader.get_int64();
-    } else if (reader.tag_and_type() == bytes_field(2)) {
-      std::vector<DimensionProto>& dimensions = value.shape.emplace();
-      for (Reader shape = reader.get_message(); shape.next(1, Wire::length_delimited);) {
-        dimensions.push_back(read_dimension(shape.get_message()));
-      }
-    } else {
-      reader.skip();
+void read_tensor_type(Span message, ValueInfoProto& value) {
+  for_each_field(message, [&](Field& field) {
+    if (field.number() == 1) {
+      value.data_type = field.scalar();
+    } else if (field.number() == 2) {
+      std::vector<DimensionProto>& shape = value.shape.emplace();
+      for_each_message(field.bytes(), 1, [&](Span dimension) { shape.push_back(read_dimension(dimension)); });
     }
-  }
+  });
 }
 
-ValueInfoProto read_value_info(Reader reader) {
+ValueInfoProto read_value_info(Span message) {
   ValueInfoProto value;
-  while (reader.next()) {
-    if (reader.tag_and_type() == bytes_field(1)) {
-      value.name = read_bytes(reader);
-    } else if (reader.tag_and_type() == bytes_field(2)) {
-      for (Reader type = reader.get_message(); type.next(1, Wire::length_delimited);) {
-        read_tensor_type(type.get_message(), value);
-      }
-    } else {
-      reader.skip();
+  for_each_field(message, [&](Field& field) {
+    if (field.number() == 1) {
+      value.name = field.view();
+    } else if (field.number() == 2) {
+      for_each_message(field.bytes(), 1, [&](Span type) { read_tensor_type(type, value); });
     }
-  }
+  });
   return value;
 }
 
@@ -184,36 +135,34 @@ void add_captures(const GraphProto& graph, Names& captures) {
 /// Reads the messages that may hold tensors or graphs.
 class Parser {
  public:
-  ModelProto read_model(Reader reader) &&;
+  ModelProto read_model(Span message) &&;
 
  private:
-  TensorProto read_tensor(std::string_view message);
-  TensorProto read_sparse_tensor(Reader reader);
-  AttributeProto read_attribute(Reader reader);
-  NodeProto read_node(Reader reader);
-  GraphProto read_graph(Reader reader);
-  void read_function(Reader reader);
+  TensorProto read_tensor(Span message);
+  TensorProto read_sparse_tensor(Span message);
+  AttributeProto read_attribute(Span message);
+  NodeProto read_node(Span message);
+  GraphProto read_graph(Span message);
+  void read_function(Span message);
 
   ModelProto model_;
   int depth_ = 0;
 };
 
-TensorProto Parser::read_tensor(std::string_view message) {
+TensorProto Parser::read_tensor(Span message) {
   TensorProto tensor{.message = message};
   ExternalData external;
   bool is_external = false;
-  for (Reader reader = reader_of(message); reader.next();) {
-    switch (reader.tag_and_type()) {
-      case varint_field(1):
-      case bytes_field(1): read_integers(reader, tensor.dims); break;
-      case varint_field(2): tensor.data_type = reader.get_int64(); break;
-      case bytes_field(8): tensor.name = read_bytes(reader); break;
-      case bytes_field(9): tensor.raw_data = read_bytes(reader); break;
-      case bytes_field(13): read_external_entry(reader.get_message(), external); break;
-      case varint_field(14): is_external = reader.get_int64() == 1; break;
-      default: reader.skip();
+  for_each_field(message, [&](Field& field) {
+    switch (field.number()) {
+      case 1: field.append_to(tensor.dims); break;
+      case 2: tensor.data_type = field.scalar(); break;
+      case 8: tensor.name = field.view(); break;
+      case 9: tensor.raw_data = field.bytes(); break;
+      case 13: read_external_entry(field.bytes(), external); break;
+      case 14: is_external = field.scalar() == 1; break;
     }
-  }
+  });
   if (is_external) {
     tensor.external_data = external;
     model_.external_locations.insert(external.location);
@@ -221,70 +170,64 @@ TensorProto Parser::read_tensor(std::string_view message) {
   return tensor;
 }
 
-TensorProto Parser::read_sparse_tensor(Reader reader) {
+TensorProto Parser::read_sparse_tensor(Span message) {
   TensorProto values;
   TensorProto indices;
   Shape dims;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case bytes_field(1): values = read_tensor(read_bytes(reader)); break;
-      case bytes_field(2): indices = read_tensor(read_bytes(reader)); break;
-      case varint_field(3):
-      case bytes_field(3): read_integers(reader, dims); break;
-      default: reader.skip();
+  for_each_field(message, [&](Field& field) {
+    switch (field.number()) {
+      case 1: values = read_tensor(field.bytes()); break;
+      case 2: indices = read_tensor(field.bytes()); break;
+      case 3: field.append_to(dims); break;
     }
-  }
+  });
   values.sparse_indices = std::make_shared<TensorProto>(std::move(indices));
   values.dense_dims = std::move(dims);
   return values;
 }
 
-AttributeProto Parser::read_attribute(Reader reader) {
+AttributeProto Parser::read_attribute(Span message) {
   AttributeProto attribute;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case bytes_field(1): attribute.name = read_bytes(reader); break;
-      case float_field(2): attribute.real = reader.get_float(); break;
-      case varint_field(3): attribute.integer = reader.get_int64(); break;
-      case bytes_field(4): attribute.text = read_bytes(reader); break;
-      case bytes_field(5):
-        attribute.tensor = std::make_shared<TensorProto>(read_tensor(read_bytes(reader)));
+  for_each_field(message, [&](Field& field) {
+    switch (field.number()) {
+      case 1: attribute.name = field.view(); break;
+      case 2: attribute.real = field.scalar<float>(); break;
+      case 3: attribute.integer = field.scalar(); break;
+      case 4: attribute.text = field.view(); break;
+      case 5:
+        attribute.tensor = std::make_shared<TensorProto>(read_tensor(field.bytes()));
         break;
-      case bytes_field(6):
-        attribute.graph = std::make_shared<GraphProto>(read_graph(reader.get_message()));
+      case 6:
+        attribute.graph = std::make_shared<GraphProto>(read_graph(field.bytes()));
         break;
-      case float_field(7): attribute.reals.push_back(reader.get_float()); break;
-      case bytes_field(7):
-        std::ranges::copy(reader.get_packed_float(), std::back_inserter(attribute.reals));
+      case 7:
+        field.append_to(attribute.reals);
         break;
-      case varint_field(8):
-      case bytes_field(8): read_integers(reader, attribute.integers); break;
-      case bytes_field(9): attribute.texts.push_back(read_bytes(reader)); break;
-      case varint_field(20): attribute.type = attribute_type(reader.get_int64()); break;
-      case bytes_field(21): attribute.reference = read_bytes(reader); break;
-      case bytes_field(22):
-        attribute.tensor = std::make_shared<TensorProto>(read_sparse_tensor(reader.get_message()));
+      case 8: field.append_to(attribute.integers); break;
+      case 9: attribute.texts.push_back(field.view()); break;
+      case 20: attribute.type = attribute_type(field.scalar()); break;
+      case 21: attribute.reference = field.view(); break;
+      case 22:
+        attribute.tensor = std::make_shared<TensorProto>(read_sparse_tensor(field.bytes()));
         break;
-      default: reader.skip();
     }
-  }
+  });
   return attribute;
 }
 
-NodeProto Parser::read_node(Reader reader) {
+NodeProto Parser::read_node(Span message) {
   NodeProto node;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case bytes_field(1): node.inputs.push_back(read_bytes(reader)); break;
-      case bytes_field(2): node.outputs.push_back(read_bytes(reader)); break;
-      case bytes_field(3): node.name = read_bytes(reader); break;
-      case bytes_field(4): node.op_type = read_bytes(reader); break;
-      case bytes_field(5): node.attributes.push_back(read_attribute(reader.get_message())); break;
-      case bytes_field(7): node.domain = read_domain(reader); break;
-      case bytes_field(8): node.overload = read_bytes(reader); break;
-      default: reader.skip();
+  for_each_field(message, [&](Field& field) {
+    switch (field.number()) {
+      case 1: node.inputs.push_back(field.view()); break;
+      case 2: node.outputs.push_back(field.view()); break;
+      case 3: node.name = field.view(); break;
+      case 4: node.op_type = field.view(); break;
+      case 5: node.attributes.push_back(read_attribute(field.bytes())); break;
+      case 7: node.domain = read_domain(field); break;
+      case 8: node.overload = field.view(); break;
     }
-  }
+  });
   for (const std::string_view output : node.outputs) {
     node.name = node.name.empty() ? output : node.name;
   }
@@ -296,54 +239,51 @@ NodeProto Parser::read_node(Reader reader) {
   return node;
 }
 
-GraphProto Parser::read_graph(Reader reader) {
+GraphProto Parser::read_graph(Span message) {
   require(++depth_ <= kDeepestGraph, "its subgraphs are nested more than {} deep", kDeepestGraph);
   GraphProto graph;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case bytes_field(1): graph.nodes.push_back(read_node(reader.get_message())); break;
-      case bytes_field(5): graph.initializers.push_back(read_tensor(read_bytes(reader))); break;
-      case bytes_field(11): graph.inputs.push_back(read_value_info(reader.get_message())); break;
-      case bytes_field(12): graph.outputs.push_back(read_value_info(reader.get_message())); break;
-      case bytes_field(13): graph.value_infos.push_back(read_value_info(reader.get_message())); break;
-      case bytes_field(15): graph.initializers.push_back(read_sparse_tensor(reader.get_message())); break;
-      default: reader.skip();
+  for_each_field(message, [&](Field& field) {
+    switch (field.number()) {
+      case 1: graph.nodes.push_back(read_node(field.bytes())); break;
+      case 5: graph.initializers.push_back(read_tensor(field.bytes())); break;
+      case 11: graph.inputs.push_back(read_value_info(field.bytes())); break;
+      case 12: graph.outputs.push_back(read_value_info(field.bytes())); break;
+      case 13: graph.value_infos.push_back(read_value_info(field.bytes())); break;
+      case 15: graph.initializers.push_back(read_sparse_tensor(field.bytes())); break;
     }
-  }
+  });
   --depth_;
   return graph;
 }
 
-void Parser::read_function(Reader reader) {
+void Parser::read_function(Span message) {
   FunctionId id;
   FunctionProto function;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case bytes_field(1): id.name = read_bytes(reader); break;
-      case bytes_field(4): function.body.inputs.push_back({.name = read_bytes(reader)}); break;
-      case bytes_field(5): function.body.outputs.push_back({.name = read_bytes(reader)}); break;
-      case bytes_field(7): function.body.nodes.push_back(read_node(reader.get_message())); break;
-      case bytes_field(9): read_opset(reader.get_message(), function.opsets); break;
-      case bytes_field(10): id.domain = read_domain(reader); break;
-      case bytes_field(11): function.defaults.push_back(read_attribute(reader.get_message())); break;
-      case bytes_field(13): id.overload = read_bytes(reader); break;
-      default: reader.skip();
+  for_each_field(message, [&](Field& field) {
+    switch (field.number()) {
+      case 1: id.name = field.view(); break;
+      case 4: function.body.inputs.push_back({.name = field.view()}); break;
+      case 5: function.body.outputs.push_back({.name = field.view()}); break;
+      case 7: function.body.nodes.push_back(read_node(field.bytes())); break;
+      case 9: read_opset(field.bytes(), function.opsets); break;
+      case 10: id.domain = read_domain(field); break;
+      case 11: function.defaults.push_back(read_attribute(field.bytes())); break;
+      case 13: id.overload = field.view(); break;
     }
-  }
+  });
   model_.functions[id] = std::move(function);
 }
 
-ModelProto Parser::read_model(Reader reader) && {
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case bytes_field(2): model_.producer_name = read_bytes(reader); break;
-      case bytes_field(3): model_.producer_version = read_bytes(reader); break;
-      case bytes_field(7): model_.graph = read_graph(reader.get_message()); break;
-      case bytes_field(8): read_opset(reader.get_message(), model_.opsets); break;
-      case bytes_field(25): read_function(reader.get_message()); break;
-      default: reader.skip();
+ModelProto Parser::read_model(Span message) && {
+  for_each_field(message, [&](Field& field) {
+    switch (field.number()) {
+      case 2: model_.producer_name = field.view(); break;
+      case 3: model_.producer_version = field.view(); break;
+      case 7: model_.graph = read_graph(field.bytes()); break;
+      case 8: read_opset(field.bytes(), model_.opsets); break;
+      case 25: read_function(field.bytes()); break;
     }
-  }
+  });
   // The opsets follow the graph, so a file cut just there is still well formed.
   require(!model_.opsets.empty(), "this ONNX file names no opset: it is truncated, or older than ONNX 1.0");
   return std::move(model_);
@@ -351,42 +291,27 @@ ModelProto Parser::read_model(Reader reader) && {
 
 }  // namespace
 
-ModelProto parse_model(std::string_view bytes) {
-  try {
-    return Parser().read_model(reader_of(bytes));
-  } catch (const protozero::exception&) {
-    fail("this ONNX file is truncated or damaged; download or export it again");
-  }
+ModelProto parse_model(Span bytes) {
+  return Parser().read_model(bytes);
 }
 
 std::vector<std::byte> listed_elements(const TensorProto& tensor, std::size_t width) {
-  std::vector<std::byte> bytes;
-  const auto append = [&](const void* data, std::size_t size) {
-    bytes.insert(bytes.end(), static_cast<const std::byte*>(data), static_cast<const std::byte*>(data) + size);
-  };
-  const auto append_number = [&](auto number) { append(&number, std::min(width, sizeof number)); };
-  try {
-    for (Reader reader = reader_of(tensor.message); reader.next();) {
-      switch (reader.tag_and_type()) {
-        case float_field(4): append_number(reader.get_float()); break;
-        case double_field(10): append_number(reader.get_double()); break;
-        case bytes_field(4):
-        case bytes_field(10): {
-          const std::string_view packed = read_bytes(reader);
-          append(packed.data(), packed.size());
-          break;
-        }
-        case varint_field(5):
-        case bytes_field(5):
-        case varint_field(7):
-        case bytes_field(7):
-        case varint_field(11):
-        case bytes_field(11): for_each_integer(reader, append_number); break;
-        default: reader.skip();
-      }
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  Integers integers;
+  for_each_field(tensor.message, [&](Field& field) {
+    switch (field.number()) {
+      case 4: return field.append_to(floats);
+      case 10: return field.append_to(doubles);
+      case 5:
+      case 7:
+      case 11: return field.append_to(integers);
     }
-  } catch (const protozero::exception&) {
-    fail("its elements are damaged");
+  });
+  const Span reals = floats.empty() ? std::as_bytes(std::span(doubles)) : std::as_bytes(std::span(floats));
+  std::vector<std::byte> bytes(reals.begin(), reals.end());
+  for (const std::int64_t integer : integers) {
+    std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(width), std::back_inserter(bytes));
   }
   return bytes;
 }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -28,10 +29,10 @@ struct TensorProto {
   std::string_view name;
   std::int64_t data_type = 0;
   Shape dims;
-  std::optional<std::string_view> raw_data;
+  std::optional<std::span<const std::byte>> raw_data;
   std::optional<ExternalData> external_data;
   /// The whole message, from which `listed_elements` reads on demand.
-  std::string_view message;
+  std::span<const std::byte> message;
   /// Makes the tensor sparse: its elements belong at these positions of zeros of `dense_dims`.
   std::shared_ptr<const TensorProto> sparse_indices;
   Shape dense_dims;
@@ -120,7 +121,7 @@ struct ModelProto {
 };
 
 /// Fails on damaged or truncated bytes.
-ModelProto parse_model(std::string_view bytes);
+ModelProto parse_model(std::span<const std::byte> bytes);
 
 /// The bits of each element of a tensor that lists them as numbers, `width` bytes apiece.
 std::vector<std::byte> listed_elements(const TensorProto& tensor, std::size_t width);

@@ -47,11 +47,6 @@ Value* convert_linearly(Builder& b, Call& call, Value* x, Value* scale, Value* z
   return compose::fit(b, b.reshape(y, padded), axis, x->shape[axis]);
 }
 
-DType dtype_or(Call& call, std::string_view name, DType fallback) {
-  const std::int64_t data_type = call.integer(name, 0);
-  return data_type != 0 ? dtype_from(data_type) : fallback;
-}
-
 Operands quantize_linear(Builder& b, Call& call) {
   call.ignore({"saturate"});  // it concerns only 8-bit floats
   const std::int64_t data_type = call.integer("output_dtype", 0);
@@ -62,7 +57,7 @@ Operands quantize_linear(Builder& b, Call& call) {
   }
   require(is_integer(zero_point.tensor->dtype), "quantising to floats is not supported");
 
-  const DType precision = dtype_or(call, "precision", call.input(1)->dtype);
+  const DType precision = call.dtype("precision", call.input(1)->dtype);
   Operand y = convert_linearly(b, call, b.cast(call.input(0), precision), b.cast(call.input(1), precision),
                                zero_point.tensor, [&](Value* x, Value* scale, Value* zero) {
                                  return b.emit(op::Quantize{}, {x, scale, zero});
@@ -77,7 +72,7 @@ Operands quantize_linear(Builder& b, Call& call) {
 
 Operands dequantize_linear(Builder& b, Call& call) {
   Value* codes = call.operand(0).narrow != nullptr ? call.operand(0).tensor : call.input(0);
-  Value* scales = b.cast(call.input(1), dtype_or(call, "output_dtype", call.input(1)->dtype));
+  Value* scales = b.cast(call.input(1), call.dtype("output_dtype", call.input(1)->dtype));
   Value* zero_point = call.operand(2).tensor != nullptr ? call.operand(2).tensor : b.scalar(0, codes->dtype);
   return {convert_linearly(b, call, codes, scales, zero_point, [&](Value* x, Value* scale, Value* zero) {
     return is_float(x->dtype) ? b.multiply(b.cast(b.subtract(x, zero), scale->dtype), scale)

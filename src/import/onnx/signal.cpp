@@ -62,10 +62,6 @@ Operands stft(Builder& b, Call& call) {
   return {transform(b, frames, 2, length, call.flag("onesided", true))};
 }
 
-DType output_datatype(Call& call) {
-  return call.has("output_datatype") ? dtype_from(call.integer("output_datatype")) : DType::f32;
-}
-
 /// The sum over k of `weights[k] * cos(k * angle)`, where the angle makes one turn.
 Operands cosine_window(Builder& b, Call& call, const std::vector<double>& weights) {
   const Dim size = dim_of(b, call.input(0));
@@ -76,7 +72,7 @@ Operands cosine_window(Builder& b, Call& call, const std::vector<double>& weight
     Value* harmonic = b.apply(Function::cos, b.multiply(angles, static_cast<double>(k)));
     window = b.add(window, b.multiply(harmonic, weights[k]));
   }
-  return {b.cast(window, output_datatype(call))};
+  return {b.cast(window, call.dtype("output_datatype", DType::f32))};
 }
 
 Operands hann_window(Builder& b, Call& call) {
@@ -116,7 +112,7 @@ Operands mel_weight_matrix(Builder& b, Call& call) {
                          b.slice(corners, 0, 2, bands));
   Value* width = b.apply(Function::maximum, b.apply(Function::abs, b.subtract(feet, peaks)), 1.0);
   Value* weights = compose::relu(b, b.subtract(1.0, b.divide(b.apply(Function::abs, distance), width)));
-  return {b.cast(weights, output_datatype(call))};
+  return {b.cast(weights, call.dtype("output_datatype", DType::f32))};
 }
 
 constexpr Operator kSignalOperators[] = {

@@ -165,7 +165,7 @@ Bytes TensorStore::bytes_of(const TensorProto& tensor, const ElementType& type) 
     return {file.span.subspan(external.offset, length), file.owner};
   }
   if (tensor.raw_data) {
-    return {std::as_bytes(std::span(*tensor.raw_data)), content_.owner};
+    return {*tensor.raw_data, content_.owner};
   }
   const auto listed = std::make_shared<std::vector<std::byte>>(listed_elements(tensor, width));
   return {*listed, listed};

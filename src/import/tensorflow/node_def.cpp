@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/convert.h"
-#include "import/tensorflow/wire.h"
+#include "import/common/wire.h"
 
 namespace strop::tensorflow {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "import/tensorflow/wire.h"
+#include "import/common/wire.h"
 
 namespace strop::uff {
 namespace {

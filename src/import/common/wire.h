@@ -31,7 +31,13 @@ class Field {
     return std::as_bytes(std::span(view.data(), view.size()));
   }
 
-  std::string text() { return expect(protozero::pbf_wire_type::length_delimited).get_string(); }
+  /// Refers to the message's own bytes.
+  std::string_view view() {
+    const Span span = bytes();
+    return {reinterpret_cast<const char*>(span.data()), span.size()};
+  }
+
+  std::string text() { return std::string(view()); }
 
   /// T is float, double, or std::int64_t for any varint.
   template <class T = std::int64_t>
@@ -86,8 +92,8 @@ void for_each_field(Span message, Visit&& visit) {
         reader.skip();
       }
     }
-  } catch (const protozero::exception& error) {
-    fail("the file is damaged or cut short ({})", error.what());
+  } catch (const protozero::exception&) {
+    fail("the file is truncated or damaged; download or export it again");
   }
 }
 
