@@ -252,6 +252,7 @@ enum class Cell : std::uint8_t { lstm, gru, gru_reset_first };
 struct Recurrent {
   Cell cell = Cell::lstm;
   bool reverse = false;
+  float cell_clip = 0;  ///< if positive, lstm clamps each new c to this magnitude
 };
 
 // Sampling -----------------------------------------------------------------------------------------------

@@ -34,7 +34,7 @@ Tensor gate(const Tensor& gates, std::int64_t index, std::int64_t width) {
   return strided(gates, {gates.shape()[0], width}, {gates.shape()[1], 1}, index * width);
 }
 
-void step_lstm(const Tensor& projected, const Tensor& weights, Tensor& hidden, Tensor& cell) {
+void step_lstm(const Tensor& projected, const Tensor& weights, Tensor& hidden, Tensor& cell, float clip) {
   const std::int64_t width = hidden.shape()[1];
   const Tensor gates = result_of(Function::add, {projected, result_of(op::MatMul{}, {hidden, weights})});
   const Tensor input = result_of(Function::sigmoid, {gate(gates, 0, width)});
@@ -42,6 +42,9 @@ void step_lstm(const Tensor& projected, const Tensor& weights, Tensor& hidden, T
   const Tensor candidate = result_of(Function::tanh, {gate(gates, 2, width)});
   const Tensor output = result_of(Function::sigmoid, {gate(gates, 3, width)});
   cell = result_of(Function::multiply_add, {forget, cell, result_of(Function::multiply, {input, candidate})});
+  if (clip > 0) {
+    cell = result_of(Function::clamp, {cell, number_like(cell, -clip), number_like(cell, clip)});
+  }
   hidden = result_of(Function::multiply, {output, result_of(Function::tanh, {cell})});
 }
 
@@ -96,7 +99,7 @@ Tensors compute(const op::Recurrent& op, const Call& call) {
     const std::int64_t time = op.reverse ? shape[0] - 1 - step : step;
     const Tensor projected = take(inputs[0], 0, {time}).reshaped({shape[1], shape[2]});
     if (op.cell == op::Cell::lstm) {
-      step_lstm(projected, inputs[1], hidden, cell);
+      step_lstm(projected, inputs[1], hidden, cell, op.cell_clip);
     } else {
       step_gru(projected, inputs[1], hidden, inputs[3], op.cell == op::Cell::gru_reset_first);
     }

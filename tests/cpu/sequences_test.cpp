@@ -61,7 +61,7 @@ TEST(Recurrent, RunsEveryCell) {
       weight /= std::sqrt(static_cast<float>(units));
     }
     test.output(
-        op::Recurrent{cell, test.chance(0.5)},
+        op::Recurrent{cell, test.chance(0.5), test.chance(0.3) ? 0.5F : 0},
         {test.strided_input({test.between(1, 5), batch, width}),
          test.chance(0.7) ? test.constant(weights) : test.input(weights), test.strided_input({batch, units}),
          test.strided_input(cell == op::Cell::lstm ? Shape{batch, units} : Shape{units})});

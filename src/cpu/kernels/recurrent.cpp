@@ -37,8 +37,10 @@ struct Lstm {
   template <class At>
   static HWY_INLINE void finish(const Vector* sums, const At& at) {
     const auto gate = [&](int index) { return sums[index] + at.projected(index); };
-    const Vector cell =
-        hn::MulAdd(sigmoid(gate(1)), at.load(at.update.extra), sigmoid(gate(0)) * tanh(gate(2)));
+    Vector cell = hn::MulAdd(sigmoid(gate(1)), at.load(at.update.extra), sigmoid(gate(0)) * tanh(gate(2)));
+    if (const float clip = at.update.cell_clip; clip > 0) {
+      cell = minimum(maximum(cell, splat(-clip)), splat(clip));
+    }
     const Vector hidden = sigmoid(gate(3)) * tanh(cell);
     at.store(cell, at.update.kept);
     at.store(hidden, at.update.next_hidden);

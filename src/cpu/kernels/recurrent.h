@@ -23,6 +23,7 @@ struct CellUpdate {
   bool backwards = false;
   /// [vectors of units, units, gates, lanes], padded with zeros.
   const float* weights = nullptr;
+  float cell_clip = 0;  ///< as op::Recurrent's
   StateRows projected;
   StateRows hidden;
   StateRows extra;  ///< an LSTM's last cell state, or a GRU's bias with a stride of zero

@@ -87,6 +87,7 @@ class Recurrence {
     };
     CellUpdate update = {sequences.size(), sizes_.units, vectors.begin, vectors.end};
     update.weights = packed_ != nullptr ? packed_ : frame.at(repacked_);
+    update.cell_clip = op_.cell_clip;
     update.kept = rows(kept_);
     for (std::int64_t stage = stages.begin; stage < stages.end; ++stage) {
       const std::int64_t step = halves_.size() == 1 ? stage : stage / 2;

@@ -42,7 +42,7 @@ bool is_plain(const RecurrentLayer& layer) {
 bool is_plain(const LstmOptions& options) {
   return options.input_peephole == nullptr && options.forget_peephole == nullptr &&
          options.output_peephole == nullptr && options.norm_scale == nullptr && !options.forget_from_input &&
-         options.cell_clip <= 0 && !options.output_activation && options.projection == nullptr;
+         !options.output_activation && options.projection == nullptr;
 }
 
 Value* project_input(Builder& b, const RecurrentLayer& layer, Value* bias) {
@@ -139,7 +139,7 @@ RecurrentResult lstm(Builder& b, const RecurrentLayer& layer, const LstmOptions&
   Value* hidden = initial_hidden(b, layer);
   Value* cell = initial_state(b, layer, options.initial_cell, floor_div(size_at(projected, 2), Dim(4)));
   if (is_plain(layer) && is_plain(options)) {
-    return result_of(b.emit_all(op::Recurrent{op::Cell::lstm, layer.reverse},
+    return result_of(b.emit_all(op::Recurrent{op::Cell::lstm, layer.reverse, static_cast<float>(options.cell_clip)},
                                 {projected, layer.recurrent_weights, hidden, cell}));
   }
   return loop_over_time(b, layer, projected, {hidden, cell},
