@@ -13,7 +13,7 @@ export PYTHONPATH := $(abspath $(BUILD)/python)
 .PHONY: build demo test sanitize bench lint format configure
 
 build: configure
-	cmake --build $(BUILD) --target strop strop_cli strop_python
+	cmake --build $(BUILD) --target strop_shared strop_cli strop_python
 
 demo: build build/models/resnet_dream.onnx
 	$(BUILD)/strop run build/models/resnet_dream.onnx

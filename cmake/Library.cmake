@@ -3,18 +3,18 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-add_library(strop SHARED $<TARGET_OBJECTS:strop_base> $<TARGET_OBJECTS:strop_engine>)
-add_library(strop::strop ALIAS strop)
-target_link_libraries(strop PRIVATE strop_engine)
-target_link_options(strop PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
-target_include_directories(strop INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(strop INTERFACE cxx_std_20)
-set_target_properties(strop PROPERTIES VERSION ${PROJECT_VERSION}
-                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+add_library(strop_shared SHARED $<TARGET_OBJECTS:strop_base> $<TARGET_OBJECTS:strop_engine>)
+add_library(strop::strop ALIAS strop_shared)
+target_link_libraries(strop_shared PRIVATE strop_engine)
+target_link_options(strop_shared PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+target_include_directories(strop_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(strop_shared INTERFACE cxx_std_20)
+set_target_properties(strop_shared PROPERTIES OUTPUT_NAME strop EXPORT_NAME strop VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/strop)
 write_basic_package_version_file(stropConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(TARGETS strop EXPORT strop INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS strop_shared EXPORT strop INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/strop TYPE INCLUDE)
 install(EXPORT strop NAMESPACE strop:: FILE stropConfig.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/stropConfigVersion.cmake DESTINATION ${package_folder})

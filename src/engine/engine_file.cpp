@@ -9,33 +9,13 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "engine/manifest.h"
 #include "engine/spare_weights.h"
 #include "graph/codec.h"
 #include "graph/serialize.h"
 
 namespace strop {
 namespace {
-
-using BlobIndex = std::uint64_t;
-
-struct StoredSource {
-  BlobIndex content = 0;
-  std::vector<BlobIndex> external_data;
-  Excerpt excerpt;
-};
-
-/// The first blob. Its fields, and theirs in turn, are the file's format.
-struct Manifest {
-  Origin origin;
-  Target target;
-  Ports ports;
-  std::optional<BlobIndex> graph;
-  std::map<std::int64_t, std::string> tactics;
-  std::map<std::string, BlobIndex> packed;
-  std::optional<StoredSource> source;
-  /// The constants that a load for the same target does not read.
-  std::vector<BlobIndex> spare;
-};
 
 /// Numbers blobs, each once however often it comes. The first place is kept for the manifest.
 class BlobList {

@@ -38,15 +38,15 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
   if (in_stages_) {
     outputs = run_in_stages(inputs);
     std::ranges::transform(outputs, outputs.begin(), &Tensor::clone);
-    return outputs;
+  } else {
+    const std::size_t count = plan_->outputs.size() - states_.size();
+    outputs.reserve(count);
+    for (const FixedType& type : std::span(plan_->outputs).first(count)) {
+      outputs.emplace_back(type.dtype, type.shape);
+    }
+    run_whole(inputs, outputs);
   }
-  const std::span<const FixedType> types =
-      std::span(plan_->outputs).first(plan_->outputs.size() - states_.size());
-  outputs.reserve(types.size());
-  for (const FixedType& type : types) {
-    outputs.emplace_back(type.dtype, type.shape);
-  }
-  run_whole(inputs, outputs);
+  advance_states();
   return outputs;
 }
 
@@ -67,12 +67,13 @@ void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs
       check_output(outputs, index, results[index].dtype(), results[index].shape());
       copy_elements(results[index], outputs[index]);
     }
-    return;
+  } else {
+    for (std::size_t index = 0; index < count; ++index) {
+      check_output(outputs, index, plan_->outputs[index].dtype, plan_->outputs[index].shape);
+    }
+    run_whole(inputs, outputs);
   }
-  for (std::size_t index = 0; index < count; ++index) {
-    check_output(outputs, index, plan_->outputs[index].dtype, plan_->outputs[index].shape);
-  }
-  run_whole(inputs, outputs);
+  advance_states();
 }
 
 void Runner::reset(std::uint64_t seed, std::int64_t runs) {
@@ -163,9 +164,6 @@ void Runner::run_whole(std::span<const Tensor> inputs, std::span<const Tensor> o
     writes_[outputs.size() + index] = states_[index]->next.data();
   }
   with_context(network_->origin().name, [&] { whole_->run(reads_, writes_); });
-  for (StateBuffers* state : states_) {
-    std::swap(state->current, state->next);
-  }
 }
 
 std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs) {
@@ -175,15 +173,18 @@ std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs) {
   }
   std::vector<Tensor> results =
       with_context(network_->origin().name, [&] { return in_stages_->run(arguments, bindings_); });
-
-  // A result may be a current state, so those keep their elements until the next run.
   const std::size_t output_count = results.size() - states_.size();
   for (std::size_t index = 0; index < states_.size(); ++index) {
     copy_elements(results[output_count + index], states_[index]->next);
-    std::swap(states_[index]->current, states_[index]->next);
   }
   results.resize(output_count);
   return results;
+}
+
+void Runner::advance_states() {
+  for (StateBuffers* state : states_) {
+    std::swap(state->current, state->next);
+  }
 }
 
 void Runner::check_output(std::span<const Tensor> outputs, std::size_t index, DType dtype,

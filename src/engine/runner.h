@@ -37,6 +37,8 @@ class Runner {
   void adopt(std::shared_ptr<const Lowering> lowering);
   void run_whole(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   std::vector<Tensor> run_in_stages(std::span<const Tensor> inputs);
+  /// The last step of a run, so that one which fails leaves the state as it was.
+  void advance_states();
   void check_output(std::span<const Tensor> outputs, std::size_t index, DType dtype,
                     const Shape& shape) const;
 

@@ -23,13 +23,15 @@ std::string format_ports(std::string_view heading, std::span<const TensorInfo> p
   return text;
 }
 
+/// Cut short, since one loop or one formula would otherwise widen the whole table.
 std::string format_shapes(const std::vector<Type>& types) {
+  constexpr std::size_t kWidest = 36;
   std::string text;
   for (const Type& type : types) {
     text += text.empty() ? "" : ", ";
     text += is_constant(type.shape) ? to_string(to_shape(type.shape)) : to_string(type.shape);
   }
-  return text;
+  return text.size() <= kWidest ? text : text.substr(0, kWidest - 3) + "...";
 }
 
 std::string format_values(const Tensor& tensor) {

@@ -98,6 +98,8 @@ TEST_F(Stages, StateOutlastsRunsOfADynamicGraph) {
   Context context = engine().context();
   const std::vector<Tensor> inputs = {Tensor::of<float>({3}, {-1, 1, -1})};
   for (const std::int64_t expected : {0, 2, 4}) {
+    EXPECT_THAT([&] { context.run(inputs, std::vector{noise({1})}); },
+                fails_with("output 'before' is int64"));
     EXPECT_EQ(to_vector<std::int64_t>(context.run(inputs)[0])[0], expected);
   }
 }

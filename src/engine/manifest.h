@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/blueprint.h"
+
+namespace strop {
+
+using BlobIndex = std::uint64_t;
+
+struct StoredSource {
+  BlobIndex content = 0;
+  std::vector<BlobIndex> external_data;
+  Excerpt excerpt;
+};
+
+/// An engine file's first blob. Its fields, and theirs in turn, are the file's format: a change to any of
+/// them needs a new format number, and a reader for the old one.
+struct Manifest {
+  Origin origin;
+  Target target;
+  Ports ports;
+  std::optional<BlobIndex> graph;
+  std::map<std::int64_t, std::string> tactics;
+  std::map<std::string, BlobIndex> packed;
+  std::optional<StoredSource> source;
+  /// The constants that a load for the same target does not read.
+  std::vector<BlobIndex> spare;
+};
+
+}  // namespace strop
