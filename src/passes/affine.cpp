@@ -108,12 +108,47 @@ Patch add_bias_first(Node& node, Builder& builder) {
   return {};
 }
 
+/// Whether element-wise work on `x` could join the epilogue of the layer that gives it.
+bool ends_epilogue(const Value* x) {
+  constexpr int kMostSteps = 8;
+  for (int step = 0; step < kMostSteps && exclusively_produced_by<op::Apply>(x) != nullptr; ++step) {
+    x = x->producer->inputs[0];
+  }
+  return x->has_one_use() && takes_epilogue(x->producer);
+}
+
+/// Work on each channel of a Concat is done on its parts instead, where all of them can fuse it.
+Patch apply_before_concat(Node& node, Builder& builder) {
+  const Node* concat =
+      works_per_channel(&node) ? exclusively_produced_by<op::Concat>(node.inputs[0]) : nullptr;
+  if (concat == nullptr || !std::ranges::all_of(concat->inputs, ends_epilogue) ||
+      node.output()->dtype != DType::f32 ||
+      !std::all_of(node.inputs.begin() + 1, node.inputs.end(),
+                   [](const Value* x) { return x->constant.has_value(); })) {
+    return {};
+  }
+  const int axis = concat->as<op::Concat>()->axis;
+  std::vector<Value*> parts;
+  Dim start = 0;
+  for (Value* part : concat->inputs) {
+    std::vector<Value*> operands = {part};
+    for (Value* operand : std::span(node.inputs).subspan(1)) {
+      const bool is_split = axis == part->rank() - 1 && !scalar_of(operand);
+      operands.push_back(is_split ? builder.slice(operand, -1, start, part->shape[axis]) : operand);
+    }
+    parts.push_back(builder.emit(node.op, operands));
+    start = start + part->shape[axis];
+  }
+  return builder.concat(parts, axis);
+}
+
 }  // namespace
 
 Rules affine_rules() {
   return {
       {"merge scales and shifts", merge_affine_chain},
       {"add a bias first", add_bias_first},
+      {"apply before a concat", apply_before_concat},
   };
 }
 

@@ -72,7 +72,7 @@ double transposition_cost(Value* source, const Region& region) {
   const Orders* orders = region.orders_of(producer);
   const Axes supplied =
       essential_order(orders != nullptr ? orders->output : axis_range(0, source->rank()), source->shape);
-  if (source->constant || supplied.size() < 2) {
+  if (supplied.size() < 2) {
     return 0;
   }
   double cost = 0;
@@ -106,21 +106,42 @@ double strided_work_cost(const Node& node, const Region& region) {
   return strided ? kStridedCost * estimated_size(result) : 0;
 }
 
+/// Whether most uses of a value lie far beyond the region, so that pricing them for every region that reads
+/// the value would take quadratic time.
+bool is_widely_shared(const Value* source, const Region& region) {
+  constexpr std::size_t kFewUses = 64;
+  const std::size_t most = kFewUses + region.nodes.size();
+  const auto has_many_uses = [&](const Node* user) {
+    return user->as<op::Transpose>() != nullptr && user->output()->users.size() > most;
+  };
+  return region.orders_of(source->producer) == nullptr &&
+         (source->users.size() > most || std::ranges::any_of(source->users, has_many_uses));
+}
+
 bool pays_to_reorder(const Region& region) {
   const Region as_it_is;
   double before = 0;
   double after = 0;
   std::unordered_set<const Value*> priced;
-  const auto price = [&](Value* value) {
+  const auto price = [&](Value* value, const Axes& order) {
     Value* source = behind_transposes(value).source;
-    if (priced.insert(source).second) {
-      before += transposition_cost(source, as_it_is);
-      after += transposition_cost(source, region);
+    if (source->constant || priced.contains(source)) {
+      return;
     }
+    if (is_widely_shared(source, region)) {
+      after += moves_elements(order, value->shape) ? estimated_size(value) : 0;  // at worst, one more copy
+      return;
+    }
+    priced.insert(source);
+    before += transposition_cost(source, as_it_is);
+    after += transposition_cost(source, region);
   };
   for (const Node* node : region.nodes) {
-    std::ranges::for_each(node->inputs, price);
-    price(node->output());
+    const Orders& orders = *region.orders_of(node);
+    for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+      price(node->inputs[i], input_order(*node, orders, i));
+    }
+    price(node->output(), orders.output);
     before += strided_work_cost(*node, as_it_is);
     after += strided_work_cost(*node, region);
   }

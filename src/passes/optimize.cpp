@@ -15,9 +15,9 @@ namespace {
 Rules basic_rules_and(std::initializer_list<Rules> own = {}) {
   Rules rules;
   const auto append = [&](const Rules& family) { rules.insert(rules.end(), family.begin(), family.end()); };
-  std::ranges::for_each(
-      std::array{redundancy_rules(), algebra_rules(), affine_rules(), movement_rules(), slicing_rules()},
-      append);
+  std::ranges::for_each(std::array{redundancy_rules(), algebra_rules(), affine_rules(), movement_rules(),
+                                   product_rules(), slicing_rules()},
+                        append);
   std::ranges::for_each(own, append);
   return rules;
 }
@@ -108,8 +108,10 @@ Graph run_passes(Graph graph, const Log& log, Level level) {
         verify(graph);
       }
     });
-    log("after {}: {} layers", pass.name, graph.nodes().size());
-    rewriter.report(log);
+    if (log.enabled()) {
+      log("after {}: {} layers", pass.name, graph.nodes().size());
+      rewriter.report(log);
+    }
   }
   for (Node* node : graph.nodes()) {
     optimize_subgraphs(*node);

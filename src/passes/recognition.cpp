@@ -128,7 +128,11 @@ Rules normalization_rules() {
   };
   const Pattern average = mean(x);
   const Pattern deviation = x - average;
-  const Pattern variance = mean(deviation * deviation) | (mean(x * x) - average * average);
+  // Keras corrects the variance for what rounding left of the mean, and keeps it from going negative.
+  const Pattern drift = mean(deviation);
+  const Pattern second_moment = mean(deviation * deviation);
+  const Pattern difference = (second_moment - drift * drift) | (mean(x * x) - average * average);
+  const Pattern variance = second_moment | difference | relu(difference);
   // TensorFlow applies the statistics as it does those of a batch normalisation.
   const Pattern inverse = of(Function::rsqrt, variance + epsilon);
   const Pattern factor = inverse | (inverse * gamma);

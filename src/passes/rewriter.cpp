@@ -160,6 +160,7 @@ bool Rewriter::sweep(const Rules& rules) {
   std::vector<Node*> pending = graph_.nodes();
   std::ranges::reverse(pending);
   const std::size_t most_rewrites = kMostRewritesPerNode * pending.size();
+  const std::size_t values_at_first = graph_.value_count();
   std::size_t rewrites = 0;
   Builder builder(graph_, reference::evaluate);
   while (!pending.empty() && rewrites < most_rewrites) {
@@ -185,7 +186,9 @@ bool Rewriter::sweep(const Rules& rules) {
       }
     }
   }
-  graph_.remove_unused();
+  if (rewrites > 0 || graph_.value_count() > values_at_first) {
+    graph_.remove_unused();
+  }
   return rewrites > 0;
 }
 

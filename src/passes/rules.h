@@ -16,11 +16,14 @@ Rules redundancy_rules();
 /// no needless axes, and is added or multiplied rather than subtracted or divided by.
 Rules algebra_rules();
 
-/// Chains of multiplying by and adding constants become one of each.
+/// Chains of multiplying by and adding constants become one of each, next to the layer that can take them.
 Rules affine_rules();
 
-/// Reshape, Transpose and Expand merge, cancel, or go into a product.
+/// Reshape, Transpose and Expand merge, cancel, or move to where they can.
 Rules movement_rules();
+
+/// A MatMul takes in the Reshape, Transpose or Expand of an operand.
+Rules product_rules();
 
 /// Gather, ScatterND and Pad become Slice and Concat where they can, and those merge or cancel.
 Rules slicing_rules();

@@ -29,6 +29,12 @@ TEST_F(Fusion, GivesEachOfTwoProductsItsOwnBias) {
   EXPECT_THAT(net_.optimized({net_.relu(y)}), ElementsAre("Conv(add)", "Conv(add, add, maximum)"));
 }
 
+TEST_F(Fusion, CrossesAConcatOfConvolutions) {
+  Value* joined = net_.concat({net_.biased(net_.conv(x_, 3)), net_.conv(x_, 5, {3, 1, 1})}, 3);
+  EXPECT_THAT(net_.optimized({net_.relu(net_.batch_norm(joined))}),
+              ElementsAre("Conv(add, maximum)", "Conv(add, maximum)", "Concat"));
+}
+
 TEST_F(Fusion, TakesABranchingFormula) {
   Value* y = net_.conv(x_, 4);
   Value* elu =

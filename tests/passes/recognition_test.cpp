@@ -114,6 +114,11 @@ TEST(Recognition, FindsNormalisations) {
          return x * factor + (-x.mean() * factor + x.channels());
        }},
       {"Normalize(multiply)",
+       [](Formula x) {
+         const Formula d = x - x.mean();
+         return d * (((d.power(2).mean() - d.mean().power(2)).relu() + 1e-3).of(rsqrt) * x.channels());
+       }},
+      {"Normalize(multiply)",
        [](Formula x) { return x.channels() * (x * (x.power(2).mean() + 1e-6).of(sqrt).power(-1)); }},
   });
 }
