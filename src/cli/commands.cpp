@@ -14,6 +14,7 @@
 #include "engine/cache.h"
 #include "engine/container.h"
 #include "engine/network.h"
+#include "import/catalogue.h"
 #include "media/npy.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -184,6 +185,10 @@ void bench(const Arguments& arguments) {
 void inspect(const Arguments& arguments) {
   const Engine engine = load(arguments);
   fmt::print("{}{}", format_summary(engine), format_layers(engine.network().layers()));
+}
+
+void list_operators() {
+  fmt::print("{}", operator_catalogue());
 }
 
 void list_cache() {

@@ -10,6 +10,7 @@ void run(const Arguments& arguments);
 void build(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void inspect(const Arguments& arguments);
+void list_operators();
 void list_cache();
 void clear_cache();
 

@@ -138,6 +138,12 @@ void add_inspect(CLI::App& app, Arguments& arguments) {
                inspect});
 }
 
+void add_operators(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("operators", "List the supported operators of each format");
+  command.footer("Examples:\n  strop operators | grep -i resize");
+  command.callback(list_operators);
+}
+
 void add_cache(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("cache", "Show or empty the cache of engines and timings");
   command.footer("Examples:\n  strop cache list\n  STROP_CACHE_DIR=/srv/cache strop cache clear");
@@ -156,6 +162,7 @@ int parse_and_run(int count, char** words) {
   add_build(app, arguments);
   add_bench(app, arguments);
   add_inspect(app, arguments);
+  add_operators(app);
   add_cache(app);
   try {
     app.parse(count, words);

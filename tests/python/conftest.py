@@ -52,3 +52,14 @@ def generated_models(tmp_path_factory):
     folder = Path(os.environ.get("STROP_GENERATED_MODELS") or tmp_path_factory.mktemp("generated"))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@pytest.fixture
+def supported_operators(command):
+    """The names in the table of a format's importer."""
+
+    def names(model_format):
+        section = command("operators").stdout.split(f"## {model_format}\n")[1].split("##")[0]
+        return set(section.split("`")[1::2])
+
+    return names

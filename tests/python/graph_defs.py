@@ -1,6 +1,7 @@
 """Builds TensorFlow graphs, and compares what Strop makes of them with TensorFlow's own results."""
 
 import os
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -84,3 +85,13 @@ def freeze(function, spec, **options):
     traced = tf.function(lambda x: function(x), autograph=False).get_concrete_function(spec)
     frozen = convert_variables_to_constants_v2(traced, **options)
     return frozen.graph.as_graph_def(), frozen
+
+
+@contextmanager
+def dataflow_primitives():
+    """Makes TensorFlow write Switch, Merge and tensor arrays, as its first version did."""
+    v1.disable_control_flow_v2()
+    try:
+        yield
+    finally:
+        v1.enable_control_flow_v2()

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,3 +147,8 @@ def test_the_exit_status_tells_failure_from_wrong_usage(tmp_path, command, line,
     identity(tmp_path / "m.onnx", ["n"])
     done = command(*line.split(), status=status, cwd=tmp_path)
     assert done.stdout if status == 0 else done.stderr
+
+
+def test_the_page_of_operators_is_current(command):
+    page = Path(__file__).parents[2] / "docs" / "operators.md"
+    assert page.read_text() == command("operators").stdout, "run `strop operators > docs/operators.md`"

@@ -1,24 +1,13 @@
 """Branches, loops and lists, in each of the three ways that TensorFlow writes them."""
 
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import strop
 from control_flow_cases import CASES, calls, with_effects
-from graph_defs import assert_same, check, freeze, load, normal, run_strop, tf, trace, v1
-
-
-@contextmanager
-def dataflow_primitives():
-    """Makes TensorFlow write Switch, Merge and tensor arrays, as its first version did."""
-    v1.disable_control_flow_v2()
-    try:
-        yield
-    finally:
-        v1.enable_control_flow_v2()
-
+from graph_defs import assert_same, check, dataflow_primitives, freeze, load, normal, run_strop, tf, trace, v1
 
 each_case = pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 

@@ -4,7 +4,19 @@ import numpy as np
 import pytest
 from tensorflow.python.framework import op_def_registry
 
-from graph_defs import assert_same, check, feeds_of, load, normal, run_strop, run_tensorflow, tf, trace
+from control_flow_cases import CASES as CONTROL_FLOW
+from graph_defs import (
+    assert_same,
+    check,
+    dataflow_primitives,
+    feeds_of,
+    load,
+    normal,
+    run_strop,
+    run_tensorflow,
+    tf,
+    trace,
+)
 from tensorflow_cases import CASES
 
 RANDOM = {
@@ -34,6 +46,19 @@ def test_operator(case, tmp_path):
         for size in node.attr["shape"].shape.dim if node.op == "Placeholder" else []:
             size.size = -1
     assert_same(run_strop(load(graph_def, tmp_path, outputs=outputs), feeds), expected)
+
+
+def test_every_operator_has_a_case(supported_operators):
+    uses = [(function, samples[0], [0]) for function, samples in CONTROL_FLOW.items()]
+    with dataflow_primitives():
+        graphs = [trace(*use)[0] for use in uses]
+    graphs += [trace(*use)[0] for use in uses]
+    graphs += [trace(case.function, case.arrays)[0] for case in CASES if case.operation.endswith("FFT")]
+    tested = {case.operation for case in CASES} | set(RANDOM) | RETIRED
+    for graph_def in (graph.as_graph_def() for graph in graphs):
+        tested |= {node.op for node in graph_def.node}
+        tested |= {node.op for function in graph_def.library.function for node in function.node_def}
+    assert supported_operators("GraphDef") - tested == set()
 
 
 @pytest.mark.parametrize("operation", SEVERAL_OUTPUTS)

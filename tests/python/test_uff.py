@@ -198,6 +198,11 @@ def test_operation(case, tmp_path):
     assert_same(engine.run({"x": buffer}).values(), [case.expected(case.x)])
 
 
+def test_every_operation_has_a_case(supported_operators):
+    in_every_case = {"Input", "Const", "MarkOutput"}
+    assert supported_operators("UFF") <= {case.operation for case in CASES} | in_every_case
+
+
 @pytest.mark.parametrize(
     ("declared", "buffer"),
     [

@@ -37,7 +37,7 @@ Value* indices_of(Builder& b, const Write& write) {
 }
 
 Dim length_dim(Builder& b, const List& list) {
-  return b.dims_of(length_of(b, list)).at(0);
+  return b.dims_of(b.reshape(length_of(b, list), {})).front();
 }
 
 Dims with_first(Dims shape, const Dim& first) {
