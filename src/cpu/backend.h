@@ -29,7 +29,7 @@ std::string device_name();
 
 /// What this machine can do at best, measured now in about a tenth of a second.
 struct Roofline {
-  double flops = 0;             ///< float32 operations a second
+  double flops = 0;             ///< float32 operations a second, in plain multiply-adds
   double bytes_per_second = 0;  ///< read from main memory
 };
 

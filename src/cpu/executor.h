@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/lanes.h"
 #include "cpu/step.h"
 #include "plan/arena.h"
 #include "plan/backend.h"
@@ -15,11 +16,12 @@ struct Schedule {
   struct Entry {
     Step step;
     int layer = 0;
-    /// How many of the first entries must have finished before this one starts.
-    int prerequisites = 0;
   };
 
+  /// In an order in which one thread can run them.
   std::vector<Entry> entries;
+  /// The same work as tasks for several threads; none if there is just one.
+  std::vector<Lane> lanes;
   std::vector<Layer> layers;
   std::vector<Buffer> buffers;
   Arena arena;
@@ -27,9 +29,6 @@ struct Schedule {
   std::size_t scratch_bytes = 0;  ///< of each worker; a multiple of a cache line
 };
 
-/// Every worker walks the entries in order: it waits for an entry's prerequisites, runs its own share of
-/// the tasks, takes what others have not yet claimed, and moves on. So workers wait for tasks and never for
-/// threads, independent steps overlap, and the caller can finish a run alone.
 std::unique_ptr<Execution> make_execution(const Schedule& schedule, Workspace& workspace);
 
 }  // namespace strop::cpu

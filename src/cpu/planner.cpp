@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/error.h"
+#include "cpu/chain.h"
 #include "cpu/tactics/copy.h"
+#include "plan/branches.h"
 #include "plan/describe.h"
 
 namespace strop::cpu {
@@ -25,20 +26,106 @@ double constant_bytes(const Graph& graph) {
   return bytes;
 }
 
-PreparedLayer copy_layer(const Placed& placed, const Machine& machine) {
-  PreparedLayer layer;
-  layer.description = placed.node != nullptr ? describe(*placed.node, "copy")
-                                             : Layer{.name = "outputs", .type = "Copy", .tactic = "copy"};
-  layer.description.flops = 0;
-  layer.description.activation_bytes = 0;
-  layer.steps.push_back(copy_step(placed.copies, machine));
-  for (const Copy& copy : placed.copies) {
-    layer.use.reads.push_back(copy.from.buffer);
-    layer.use.writes.push_back(copy.to.buffer);
-    layer.description.activation_bytes += 2 * element_count(copy.to.shape) * size_of(copy.dtype);
-  }
-  return layer;
+BufferUse use_of(const std::vector<Layout>& inputs, const std::vector<Layout>& outputs) {
+  BufferUse use;
+  std::ranges::transform(inputs, std::back_inserter(use.reads), &Layout::buffer);
+  std::ranges::transform(outputs, std::back_inserter(use.writes), &Layout::buffer);
+  return use;
 }
+
+/// Holds what the stages of planning share.
+class Planner {
+ public:
+  Planner(const Graph& graph, const Machine& machine, WeightStore& store, const Chooser& choose)
+      : machine_(machine), store_(store), model_bytes_(constant_bytes(graph)) {
+    for (const Node* node : graph.nodes()) {
+      if (!has_no_results(*node)) {
+        const Problem problem = {*node, machine, model_bytes_};
+        const std::vector<Offer> offers = offers_for(problem);
+        const Tactic& tactic = choose(problem, offers);
+        chosen_[node] = *std::ranges::find(offers, &tactic, &Offer::tactic);
+      }
+    }
+    placement_ = place(graph, [&](const Node& node) {
+      const auto found = chosen_.find(&node);
+      return found != chosen_.end() ? found->second.tactic->access : Access::any;
+    });
+    std::erase_if(placement_.work,
+                  [&](const Placed& work) { return work.copies.empty() && !chosen_.contains(work.node); });
+  }
+
+  std::unique_ptr<Plan> plan() && {
+    std::vector<LayerSketch> sketches;
+    for (const Placed& work : placement_.work) {
+      sketches.push_back(sketch(work));
+    }
+    Machine one_thread = machine_;
+    one_thread.threads = 1;
+    std::vector<PreparedLayer> layers;
+    for (const Assignment& assignment : assign_branches(sketches, placement_.buffers, machine_.threads)) {
+      const Placed& work = placement_.work[assignment.layer];
+      const Machine& machine = assignment.lane ? one_thread : machine_;
+      layers.push_back(work.copies.empty() ? node_layer(*work.node, machine) : copy_layer(work, machine));
+      layers.back().use = work.copies.empty() ? layers.back().use : sketches[assignment.layer].use;
+      layers.back().use.first_lane = assignment.lane.value_or(0);
+      layers.back().seconds = sketches[assignment.layer].seconds;
+    }
+    layers = chain_layers(std::move(layers), placement_.buffers, machine_);
+    return schedule(std::move(layers), std::move(placement_.buffers), machine_.threads);
+  }
+
+ private:
+  static std::size_t bytes_moved(const Placed& work) {
+    std::size_t bytes = 0;
+    for (const Copy& copy : work.copies) {
+      bytes += 2 * element_count(copy.to.shape) * size_of(copy.dtype);
+    }
+    return bytes;
+  }
+
+  std::vector<Layout> layouts_of(const std::vector<Value*>& values) const {
+    std::vector<Layout> layouts;
+    std::ranges::transform(values, std::back_inserter(layouts),
+                           [&](const Value* value) { return placement_.layouts.at(value); });
+    return layouts;
+  }
+
+  LayerSketch sketch(const Placed& work) const {
+    if (work.copies.empty()) {
+      return {use_of(layouts_of(work.node->inputs), layouts_of(work.node->outputs)),
+              chosen_.at(work.node).cost.seconds};
+    }
+    const auto bytes = static_cast<double>(bytes_moved(work));
+    LayerSketch result = {{}, machine_.seconds_to_stream(bytes, bytes)};
+    for (const Copy& copy : work.copies) {
+      result.use.reads.push_back(copy.from.buffer);
+      result.use.writes.push_back(copy.to.buffer);
+    }
+    return result;
+  }
+
+  PreparedLayer node_layer(const Node& node, const Machine& machine) {
+    Job job({node, machine, model_bytes_}, placement_.buffers, store_);
+    job.inputs = layouts_of(node.inputs);
+    job.outputs = layouts_of(node.outputs);
+    return prepare_layer(*chosen_.at(&node).tactic, job);
+  }
+
+  static PreparedLayer copy_layer(const Placed& work, const Machine& machine) {
+    PreparedLayer layer = {work.node != nullptr ? describe(*work.node, "copy")
+                                                : Layer{.name = "outputs", .type = "Copy", .tactic = "copy"},
+                           {copy_step(work.copies, machine)}};
+    layer.description.flops = 0;
+    layer.description.activation_bytes = bytes_moved(work);
+    return layer;
+  }
+
+  const Machine& machine_;
+  WeightStore& store_;
+  double model_bytes_;
+  std::unordered_map<const Node*, Offer> chosen_;
+  Placement placement_;
+};
 
 }  // namespace
 
@@ -59,41 +146,16 @@ std::vector<Offer> offers_for(const Problem& problem) {
 PreparedLayer prepare_layer(const Tactic& tactic, Job& job) {
   tactic.prepare(job);
   PreparedLayer layer = {describe(job.node, tactic.name), std::move(job.steps), {}, job.packed()};
-  layer.use.writes = job.temporaries();
-  std::ranges::transform(job.inputs, std::back_inserter(layer.use.reads), &Layout::buffer);
-  std::ranges::transform(job.outputs, std::back_inserter(layer.use.writes), &Layout::buffer);
+  layer.inputs = job.inputs;
+  layer.outputs = job.outputs;
+  layer.use = use_of(job.inputs, job.outputs);
+  std::ranges::copy(job.temporaries(), std::back_inserter(layer.use.writes));
   return layer;
 }
 
 std::unique_ptr<Plan> make_plan(const Graph& graph, const Machine& machine, WeightStore& store,
                                 const Chooser& choose) {
-  const double model_bytes = constant_bytes(graph);
-  std::unordered_map<const Node*, const Tactic*> chosen;
-  for (const Node* node : graph.nodes()) {
-    if (!has_no_results(*node)) {
-      const Problem problem = {*node, machine, model_bytes};
-      chosen[node] = &choose(problem, offers_for(problem));
-    }
-  }
-  Placement placement = place(graph, [&](const Node& node) {
-    const auto found = chosen.find(&node);
-    return found != chosen.end() ? found->second->access : Access::any;
-  });
-
-  std::vector<PreparedLayer> layers;
-  for (const Placed& placed : placement.work) {
-    if (!placed.copies.empty()) {
-      layers.push_back(copy_layer(placed, machine));
-    } else if (chosen.contains(placed.node)) {
-      const Node& node = *placed.node;
-      Job job({node, machine, model_bytes}, placement.buffers, store);
-      const auto layout_of = [&](const Value* value) { return placement.layouts.at(value); };
-      std::ranges::transform(node.inputs, std::back_inserter(job.inputs), layout_of);
-      std::ranges::transform(node.outputs, std::back_inserter(job.outputs), layout_of);
-      layers.push_back(prepare_layer(*chosen.at(&node), job));
-    }
-  }
-  return schedule(std::move(layers), std::move(placement.buffers), machine.threads);
+  return Planner(graph, machine, store, choose).plan();
 }
 
 }  // namespace strop::cpu

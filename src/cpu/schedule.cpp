@@ -50,29 +50,37 @@ void link_producers(std::vector<PreparedLayer>& layers, std::size_t buffer_count
 std::unique_ptr<Plan> schedule(std::vector<PreparedLayer> layers, std::vector<Buffer> buffers, int threads) {
   link_producers(layers, buffers.size());
   std::vector<BufferUse> uses;
-  std::ranges::transform(layers, std::back_inserter(uses), &PreparedLayer::use);
+  int lanes = 1;
+  for (const PreparedLayer& layer : layers) {
+    BufferUse& use = uses.emplace_back(layer.use);
+    for (const Step& step : layer.steps) {
+      use.lane_count =
+          std::max(use.lane_count, static_cast<int>(std::min<std::int64_t>(step.tasks, threads)));
+    }
+    lanes = std::max(lanes, use.first_lane + use.lane_count);
+  }
 
   Schedule result;
-  result.arena = plan_arena(buffers, uses);
+  result.arena = plan_arena(buffers, uses, lanes);
   result.buffers = std::move(buffers);
+  // More workers than cores would only take turns. The tasks, and so the results, stay the same.
+  result.workers = std::min(lanes, available_threads());
+  LaneBuilder lane_builder(lanes);
   std::vector<Bytes> weights;
-  std::vector<int> first_entry;
-  std::int64_t most_tasks = 1;
   for (int index = 0; index < std::ssize(layers); ++index) {
-    first_entry.push_back(static_cast<int>(result.entries.size()));
-    int prerequisites = first_entry[result.arena.prerequisites[index]];
+    lane_builder.begin_layer(result.arena.prerequisites[index], uses[index].first_lane);
     for (Step& step : layers[index].steps) {
-      most_tasks = std::max(most_tasks, step.tasks);
+      lane_builder.add_step(static_cast<int>(result.entries.size()), step.tasks);
       result.scratch_bytes =
           std::max<std::size_t>(result.scratch_bytes, round_up(step.scratch_bytes, kCacheLine));
-      result.entries.push_back({std::move(step), index, prerequisites});
-      prerequisites = static_cast<int>(result.entries.size());
+      result.entries.push_back({std::move(step), index});
     }
     result.layers.push_back(std::move(layers[index].description));
     weights.insert(weights.end(), layers[index].weights.begin(), layers[index].weights.end());
   }
-  // More workers than cores would only take turns. The tasks, and so the results, stay the same.
-  result.workers = static_cast<int>(std::min<std::int64_t>({most_tasks, threads, available_threads()}));
+  if (result.workers > 1) {
+    result.lanes = std::move(lane_builder).build();
+  }
   return std::make_unique<ScheduledPlan>(std::move(result), std::move(weights));
 }
 

@@ -84,6 +84,7 @@ class LayerTrial final : public Trial {
       layers.back().steps.back().run = [](std::int64_t, const Frame&) {};
     }
     layers.push_back(prepare_layer(tactic, job));
+    layers.front().use.writes = layers.back().use.reads;  // so that one waits for the other
     if (problem.model_bytes > static_cast<double>(machine.l3_bytes) / 2) {
       // Weights that dwarf the cache are cold without help.
       std::ranges::copy_if(

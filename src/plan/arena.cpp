@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
@@ -10,11 +11,16 @@
 namespace strop {
 namespace {
 
-/// A stretch of the arena, which is free once the first `free_after` steps have finished.
+void include(Progress& progress, const Progress& other) {
+  progress.resize(std::max(progress.size(), other.size()));
+  std::transform(other.begin(), other.end(), progress.begin(), progress.begin(), std::ranges::max);
+}
+
+/// A stretch of a pool, and when its last users have finished with it.
 struct Stretch {
   std::size_t offset = 0;
   std::size_t bytes = 0;
-  int free_after = 0;
+  Progress free_after;
 };
 
 /// A best-fit allocator over a space that grows at its end.
@@ -53,7 +59,7 @@ class FreeList {
 
   Gaps::iterator grow_last_gap_to(std::size_t bytes) {
     if (gaps_.empty() || gaps_.rbegin()->first + gaps_.rbegin()->second.bytes != size_) {
-      gaps_[size_] = {size_, 0, 0};
+      gaps_[size_] = {size_, 0, {}};
     }
     const auto last = std::prev(gaps_.end());
     last->second.bytes = bytes;
@@ -65,7 +71,7 @@ class FreeList {
     const auto next = std::next(gap);
     if (next != gaps_.end() && gap->first + gap->second.bytes == next->first) {
       gap->second.bytes += next->second.bytes;
-      gap->second.free_after = std::max(gap->second.free_after, next->second.free_after);
+      include(gap->second.free_after, next->second.free_after);
       gaps_.erase(next);
     }
   }
@@ -74,45 +80,101 @@ class FreeList {
   std::size_t size_ = 0;
 };
 
-}  // namespace
+/// Space passes only between buffers of one pool. A cache line that changes cores is slow to write, so each
+/// lane has a pool of its own. Layers on several lanes split their results evenly, so buffers of one size
+/// split alike; `by_size` gives each such size a pool.
+class ArenaPlanner {
+ public:
+  ArenaPlanner(const std::vector<Buffer>& buffers, int lanes, bool by_size)
+      : buffers_(buffers), lanes_(lanes), by_size_(by_size), tenants_(buffers.size()) {}
 
-Arena plan_arena(const std::vector<Buffer>& buffers, const std::vector<BufferUse>& steps) {
-  const auto for_each_buffer = [](const BufferUse& step, const auto& visit) {
-    std::ranges::for_each(step.reads, visit);
-    std::ranges::for_each(step.writes, visit);
-  };
-  std::vector<int> last_use(buffers.size(), -1);
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    for_each_buffer(steps[step], [&](int buffer) { last_use[buffer] = step; });
+  Arena run(const std::vector<BufferUse>& layers) {
+    for (int layer = 0; layer < std::ssize(layers); ++layer) {
+      for_each_buffer(layers[layer], [&](int buffer) { tenants_[buffer].last_use = layer; });
+    }
+    Arena arena;
+    for (int layer = 0; layer < std::ssize(layers); ++layer) {
+      arena.prerequisites.push_back(admit(layers[layer]));
+      finish(layers[layer], layer);
+    }
+    std::map<const FreeList*, std::size_t> starts = {{nullptr, 0}};
+    for (const auto& [key, pool] : pools_) {
+      starts[&pool] = std::exchange(arena.bytes, arena.bytes + pool.size());
+    }
+    for (const Tenant& tenant : tenants_) {
+      arena.offsets.push_back(starts.at(tenant.pool) + tenant.home.offset);
+    }
+    return arena;
   }
 
-  Arena arena = {0, std::vector<std::size_t>(buffers.size()), {}};
-  FreeList free_list;
-  std::vector<Stretch> homes(buffers.size());
-  std::vector<int> written_after(buffers.size());
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    int prerequisites = 0;
-    for (const int buffer : steps[step].reads) {
-      prerequisites = std::max(prerequisites, written_after[buffer]);
+ private:
+  struct Tenant {
+    int last_use = -1;
+    FreeList* pool = nullptr;
+    Stretch home;
+    Progress written_after;
+    Progress used_until;
+  };
+
+  template <class Visit>
+  static void for_each_buffer(const BufferUse& use, const Visit& visit) {
+    std::ranges::for_each(use.reads, visit);
+    std::ranges::for_each(use.writes, visit);
+  }
+
+  /// Finds room for what the layer writes, and gives its prerequisites.
+  Progress admit(const BufferUse& use) {
+    Progress prerequisites(lanes_);
+    for (const int buffer : use.reads) {
+      include(prerequisites, tenants_[buffer].written_after);
     }
-    for (const int buffer : steps[step].writes) {
-      if (buffers[buffer].kind == Buffer::Kind::temporary && homes[buffer].bytes == 0) {
-        homes[buffer] = free_list.take(round_up(std::max<std::size_t>(buffers[buffer].bytes, 1), kCacheLine));
-        arena.offsets[buffer] = homes[buffer].offset;
+    for (const int buffer : use.writes) {
+      Tenant& tenant = tenants_[buffer];
+      if (buffers_[buffer].kind == Buffer::Kind::temporary && tenant.pool == nullptr) {
+        const std::size_t bytes = round_up(std::max<std::size_t>(buffers_[buffer].bytes, 1), kCacheLine);
+        const bool shared = use.lane_count > 1;
+        tenant.pool = &pools_[{shared ? -1 : use.first_lane, shared && by_size_ ? bytes : 0}];
+        tenant.home = tenant.pool->take(bytes);
       }
-      prerequisites = std::max(prerequisites, homes[buffer].free_after);
-      written_after[buffer] = step + 1;
+      include(prerequisites, tenant.home.free_after);
     }
-    arena.prerequisites.push_back(prerequisites);
-    for_each_buffer(steps[step], [&](int buffer) {
-      if (last_use[buffer] == step && homes[buffer].bytes > 0) {
-        free_list.give_back({homes[buffer].offset, homes[buffer].bytes, step + 1});
-        homes[buffer].bytes = 0;
+    return prerequisites;
+  }
+
+  void finish(const BufferUse& use, int layer) {
+    Progress done(lanes_);
+    std::fill_n(done.begin() + use.first_lane, use.lane_count, layer + 1);
+    for (const int buffer : use.writes) {
+      include(tenants_[buffer].written_after, done);
+    }
+    for_each_buffer(use, [&](int buffer) {
+      Tenant& tenant = tenants_[buffer];
+      include(tenant.used_until, done);
+      if (tenant.pool != nullptr && tenant.last_use == layer) {
+        tenant.last_use = -1;
+        tenant.pool->give_back({tenant.home.offset, tenant.home.bytes, tenant.used_until});
       }
     });
   }
-  arena.bytes = free_list.size();
-  return arena;
+
+  const std::vector<Buffer>& buffers_;
+  int lanes_;
+  bool by_size_;
+  std::vector<Tenant> tenants_;
+  std::map<std::pair<int, std::size_t>, FreeList> pools_;
+};
+
+}  // namespace
+
+Arena plan_arena(const std::vector<Buffer>& buffers, const std::vector<BufferUse>& layers, int lanes) {
+  Arena compact = ArenaPlanner(buffers, lanes, false).run(layers);
+  if (lanes == 1 || getenv("COMPACT")) {
+    return compact;
+  }
+  // The roomier arena wins as long as it stays within a typical last-level cache.
+  constexpr std::size_t kMostExtraBytes = 12 << 20;
+  Arena roomy = ArenaPlanner(buffers, lanes, true).run(layers);
+  return roomy.bytes <= compact.bytes + kMostExtraBytes ? std::move(roomy) : std::move(compact);
 }
 
 }  // namespace strop

@@ -40,7 +40,7 @@ class Execution {
   /// `inputs` are the graph's inputs and then its states; `outputs` its outputs and then its next states.
   /// All are dense, aligned for their type, and apart. Inputs are not written to.
   ///
-  /// `times` is empty, or has an entry for each layer, and then layers do not overlap.
+  /// `times` is empty, or has an entry for each layer. Layers may overlap in time, and leave gaps.
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<LayerTime> times) = 0;
 };
