@@ -22,7 +22,7 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from versus import OPENERS, PEERS, Feeds, fresh_feeds, shapes_of
+from runtimes import OPENERS, Feeds, Setup, fresh_feeds, peers_for, shapes_of
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -58,14 +58,14 @@ def build(model: Path, feeds: Feeds, threads: int, engine: Path, timings: Path |
 def first_result(runtime: str, path: Path, feeds: Feeds, threads: int) -> tuple[float, float]:
     """The milliseconds from opening the file to the first result, and the peak memory in MB."""
     importlib.import_module(MODULES.get(runtime, runtime))
-    elapsed = seconds(lambda: OPENERS[runtime](path, shapes_of(feeds), threads, "fp32")(feeds)())
+    elapsed = seconds(lambda: OPENERS[runtime](Setup(path, shapes_of(feeds), threads))(feeds)())
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return elapsed * 1e3, int(kibibytes) * 1024 / 1e6
 
 
 def latencies(engines: list[Path], feeds: Feeds, threads: int) -> list[float]:
     """The milliseconds that each engine takes. They take turns, so that a noisy machine hits all alike."""
-    calls = [OPENERS["strop"](path, shapes_of(feeds), threads, "fp32")(feeds) for path in engines]
+    calls = [OPENERS["strop"](Setup(path, shapes_of(feeds), threads))(feeds) for path in engines]
     rounds = [[statistics.median(seconds(call) for _ in range(7)) for call in calls] for _ in range(15)]
     return [statistics.median(times) * 1e3 for times in zip(*rounds, strict=True)]
 
@@ -90,7 +90,7 @@ def report_builds(model: Path, feeds: Feeds, threads: int, count: int, folder: P
 
 def report_first_results(model: Path, engine: Path, feeds: Feeds, threads: int) -> float:
     """Returns the quickest peer's time over Strop's."""
-    peers = [peer for peer in PEERS["fp32"] if peer != "litert" or model.with_suffix(".tflite").exists()]
+    peers = peers_for(model)
     paths = dict.fromkeys(peers, model) | {"strop": engine}
     rounds = [[isolated(first_result, *entry, feeds, threads) for entry in paths.items()] for _ in range(3)]
     times, memory = np.median(rounds, axis=0).T
