@@ -30,7 +30,9 @@ std::string describe_inputs(const Ports& ports, std::span<const Tensor> inputs) 
 }  // namespace
 
 Runner::Runner(std::shared_ptr<const Network> network)
-    : network_(std::move(network)), random_key_(Tensor::zeros(DType::i64, {2})) {}
+    : network_(std::move(network)),
+      shelves_(network_->ports().outputs.size()),
+      random_key_(Tensor::zeros(DType::i64, {2})) {}
 
 std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
   select(inputs);
@@ -42,7 +44,7 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
     const std::size_t count = plan_->outputs.size() - states_.size();
     outputs.reserve(count);
     for (const FixedType& type : std::span(plan_->outputs).first(count)) {
-      outputs.emplace_back(type.dtype, type.shape);
+      outputs.push_back(shelves_[outputs.size()].take(type.dtype, type.shape));
     }
     run_whole(inputs, outputs);
   }

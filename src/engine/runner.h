@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/network.h"
+#include "engine/result_shelf.h"
 
 namespace strop {
 
@@ -44,6 +45,7 @@ class Runner {
 
   std::shared_ptr<const Network> network_;
   Workspace workspace_;
+  std::vector<ResultShelf> shelves_;  ///< by output
   std::shared_ptr<const Lowering> lowering_;
   /// One of these runs the lowering.
   std::unique_ptr<StageRunner> whole_;

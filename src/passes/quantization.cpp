@@ -24,7 +24,9 @@ std::optional<Interval> range_of(DType dtype) {
 Patch spell_out_quantize(Node& node, Builder& builder) {
   const std::optional<Interval> range =
       node.as<op::Quantize>() != nullptr ? range_of(node.output()->dtype) : std::nullopt;
-  if (!range || node.inputs[0]->dtype != DType::f32 || node.inputs[1]->dtype != DType::f32) {
+  // Where the integers only leave the graph, nothing can cancel, and one kernel is quicker.
+  if (!range || node.output()->users.empty() || node.inputs[0]->dtype != DType::f32 ||
+      node.inputs[1]->dtype != DType::f32) {
     return {};
   }
   Value* steps = builder.apply(Function::round, builder.divide(node.inputs[0], node.inputs[1]));

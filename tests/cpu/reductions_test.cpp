@@ -72,6 +72,17 @@ TEST(Reduce, TakesAnyAxes) {
       1e-4);
 }
 
+TEST(Reduce, WrapsIntegersAndJoinsBooleans) {
+  check_tactics({"integer_reduce"}, 60, [](RandomCase& test) {
+    const Shape shape = test.shape(test.between(1, 3), 200);
+    const DType dtype = test.chance(0.5) ? DType::i32 : DType::i64;
+    const Tensor x = test.chance(0.3) ? test.integers(DType::boolean, shape, 0, 1)
+                                      : test.integers(dtype, shape, INT32_MIN, INT32_MAX);
+    test.output(op::Reduce{static_cast<op::Reduction>(test.between(0, 4)), some_axes(test, shape)},
+                {test.input(x)});
+  });
+}
+
 TEST(Reduce, KeepsLongSumsAccurate) {
   check_tactics(
       {"reduce"}, 2,

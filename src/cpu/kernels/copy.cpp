@@ -106,7 +106,7 @@ HWY_NOINLINE HWY_FLATTEN void interleave(const CopyBlock& block, const T* from, 
   const std::int64_t stride = block.columns.from;
   for_each_plane(block, from, to, [&](const T* source, T* target) {
     for_each_overlapping_vector(count, [&](std::int64_t at) {
-      const auto line = [&](int way) { return hn::LoadU(kElements, source + way * stride + at); };
+      const auto line = [&](auto way) { return hn::LoadU(kElements, source + way * stride + at); };
       if constexpr (kWays == 2) {
         hn::StoreInterleaved2(line(0), line(1), kElements, target + at * kWays);
       } else if constexpr (kWays == 3) {
@@ -134,7 +134,7 @@ HWY_NOINLINE HWY_FLATTEN void deinterleave(const CopyBlock& block, const T* from
       } else {
         hn::LoadInterleaved4(kElements, source + at * kWays, lines[0], lines[1], lines[2], lines[3]);
       }
-      unroll<kWays>([&](int way) { hn::StoreU(lines[way], kElements, target + way * stride + at); });
+      unroll<kWays>([&](auto way) { hn::StoreU(lines[way], kElements, target + way * stride + at); });
     });
   });
 }
@@ -168,11 +168,11 @@ template <int kSorted = 1>
 HWY_INLINE void transpose_in_registers(Vector (&tile)[kLanes]) {
   if constexpr (kSorted < kLanes) {
     Vector sorted[kLanes];
-    unroll<kLanes / 2>([&](int i) {
+    unroll<kLanes / 2>([&](auto i) {
       sorted[i] = hn::ConcatEven(kFloats, tile[2 * i + 1], tile[2 * i]);
       sorted[kLanes / 2 + i] = hn::ConcatOdd(kFloats, tile[2 * i + 1], tile[2 * i]);
     });
-    unroll<kLanes>([&](int i) { tile[i] = sorted[i]; });
+    unroll<kLanes>([&](auto i) { tile[i] = sorted[i]; });
     transpose_in_registers<2 * kSorted>(tile);
   }
 }
@@ -182,9 +182,9 @@ template <class Lanes>
 HWY_INLINE void transpose_tile(const float* from, std::int64_t from_stride, float* to, std::int64_t to_stride,
                                std::int64_t rows, std::int64_t columns, Lanes read, Lanes write) {
   Vector tile[kLanes];
-  unroll<kLanes>([&](int i) { tile[i] = i < columns ? read.load(from + i * from_stride) : zero(); });
+  unroll<kLanes>([&](auto i) { tile[i] = i < columns ? read.load(from + i * from_stride) : zero(); });
   transpose_in_registers(tile);
-  unroll<kLanes>([&](int i) {
+  unroll<kLanes>([&](auto i) {
     if (i < rows) {
       write.store(tile[i], to + i * to_stride);
     }

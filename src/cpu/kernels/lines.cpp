@@ -1,183 +1,21 @@
-// Each function is written once, for a Line, which is either one contiguous line or a vector of lines side by
-// side. Whatever a Line folds comes back as a vector whose lanes each hold the result of their own line.
-
 #include "cpu/kernels/lines.h"
 
-#include "cpu/kernels/math.h"
+#include "cpu/kernels/line_folds.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
 
-struct Sum {
-  static constexpr float kIdentity = 0;
-  static HWY_INLINE Vector of(Vector a, Vector b) { return a + b; }
-};
-
-struct Multiplication {
-  static constexpr float kIdentity = 1;
-  static HWY_INLINE Vector of(Vector a, Vector b) { return a * b; }
-};
-
-struct Least {
-  static constexpr float kIdentity = kInfinity;
-  static HWY_INLINE Vector of(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, minimum(a, b)); }
-};
-
-struct Greatest {
-  static constexpr float kIdentity = -kInfinity;
-  static HWY_INLINE Vector of(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, maximum(a, b)); }
-};
-
-/// Quicker, where a NaN spoils the result anyway or cannot occur.
-struct GreatestNumber {
-  static constexpr float kIdentity = -kInfinity;
-  static HWY_INLINE Vector of(Vector a, Vector b) { return hn::Max(a, b); }
-};
-
-/// One vector of a Line's input, and the same place in its output.
-template <class Lanes>
-struct Cell {
-  const float* input;
-  float* output;
-  std::int64_t position;
-  Lanes lanes;
-
-  HWY_INLINE Vector x() const { return lanes.load(input); }
-  HWY_INLINE Vector y() const { return lanes.load(output); }
-  HWY_INLINE void store(Vector v) const { lanes.store(v, output); }
-};
-
-/// Folds `term(i)` for i below `count`, in several chains so as not to wait for each step.
-template <class Fold, int kChains, class Term>
-HWY_INLINE Vector fold_terms(std::int64_t count, const Term& term) {
-  Vector chains[kChains];
-  unroll<kChains>([&](int chain) { chains[chain] = splat(Fold::kIdentity); });
-  std::int64_t i = 0;
-  if (kChains > 1 && count >= kChains) {
-    for (; i + kChains <= count; i += kChains) {
-      unroll<kChains>([&](int chain) { chains[chain] = Fold::of(chains[chain], term(i + chain)); });
-    }
-    unroll<kChains - 1>([&](int chain) { chains[0] = Fold::of(chains[0], chains[chain + 1]); });
-  }
-  for (; i < count; ++i) {
-    chains[0] = Fold::of(chains[0], term(i));
-  }
-  return chains[0];
-}
-
-template <class Fold, int kDistance = kLanes / 2>
-HWY_INLINE Vector fold_lanes(Vector v) {
-  if constexpr (kDistance == 0) {
-    return v;
-  } else {
-    const auto partners = hn::Xor(hn::Iota(kIntegers, 0), hn::Set(kIntegers, kDistance));
-    const Vector swapped = hn::TableLookupLanes(v, hn::IndicesFromVec(kFloats, partners));
-    return fold_lanes<Fold, kDistance / 2>(Fold::of(v, swapped));
-  }
-}
-
-struct ContiguousLine {
-  const float* x;
-  void* y;
-  std::int64_t length;
-
-  template <class Lanes>
-  HWY_INLINE Cell<Lanes> cell(std::int64_t offset, Lanes lanes) const {
-    return {x + offset, static_cast<float*>(y) + offset, offset, lanes};
-  }
-
-  template <class Fold, int kChains = 4, class Term>
-  HWY_INLINE Vector fold(const Term& term) const {
-    const std::int64_t whole = length / kLanes;
-    Vector total =
-        fold_terms<Fold, kChains>(whole, [&](std::int64_t i) { return term(cell(i * kLanes, AllLanes())); });
-    if (whole * kLanes < length) {
-      const FirstLanes rest(length - whole * kLanes);
-      total = Fold::of(total, rest.keep(term(cell(whole * kLanes, rest)), splat(Fold::kIdentity)));
-    }
-    return fold_lanes<Fold>(total);
-  }
-
-  template <class Body>
-  HWY_INLINE void for_each(const Body& body) const {
-    for_each_vector(length, [&](std::int64_t offset, auto lanes) { body(cell(offset, lanes)); });
-  }
-
-  static HWY_INLINE Vector positions(std::int64_t first) { return splat(first) + hn::Iota(kFloats, 0); }
-  HWY_INLINE void give(int index, Vector result) const {
-    static_cast<float*>(y)[index] = hn::GetLane(result);
-  }
-  HWY_INLINE void give_position(Vector result) const { *static_cast<std::int64_t*>(y) = hn::GetLane(result); }
-};
-
-template <class Lanes>
-struct ParallelLines {
-  const float* x;
-  void* y;
-  std::int64_t length;
-  std::int64_t x_stride;
-  std::int64_t y_stride;
-  std::int64_t count;
-  Lanes lanes;
-
-  HWY_INLINE Cell<Lanes> cell(std::int64_t i) const {
-    return {x + i * x_stride, static_cast<float*>(y) + i * y_stride, i, lanes};
-  }
-
-  template <class Fold, int kChains = 4, class Term>
-  HWY_INLINE Vector fold(const Term& term) const {
-    return fold_terms<Fold, kChains>(length, [&](std::int64_t i) { return term(cell(i)); });
-  }
-
-  template <class Body>
-  HWY_INLINE void for_each(const Body& body) const {
-    for (std::int64_t i = 0; i < length; ++i) {
-      body(cell(i));
-    }
-  }
-
-  static HWY_INLINE Vector positions(std::int64_t first) { return splat(first); }
-  HWY_INLINE void give(int index, Vector result) const { cell(index).store(result); }
-
-  HWY_INLINE void give_position(Vector result) const {
-    std::int32_t whole[kLanes];
-    hn::StoreU(hn::ConvertTo(kIntegers, result), kIntegers, whole);
-    for (std::int64_t lane = 0; lane < lesser(count, kLanes); ++lane) {
-      static_cast<std::int64_t*>(y)[lane] = whole[lane];
-    }
-  }
-};
-
 constexpr auto kInput = [](const auto& cell) { return cell.x(); };
 
-template <class Line>
-HWY_INLINE Vector squared_distances(const Line& line, Vector center) {
+HWY_INLINE Vector mean_of(const auto& line) {
+  return line.template fold<Sum>(kInput) * splat(1.0F / line.length);
+}
+
+HWY_INLINE Vector squared_distances(const auto& line, Vector center) {
   return line.template fold<Sum>([&](const auto& cell) {
     const Vector distance = cell.x() - center;
     return distance * distance;
   });
-}
-
-/// Calls `body(line)` for each vector of the lines, which lie side by side.
-template <class Result, class Body>
-HWY_INLINE void for_each_bundle(const Lines lines, const Body& body) {
-  for_each_vector(lines.count, [&]<class Lanes>(std::int64_t first, Lanes lanes) {
-    body(ParallelLines<Lanes>{lines.x + first, static_cast<Result*>(lines.y) + first, lines.length,
-                              lines.x_stride, lines.y_stride, lines.count - first, lanes});
-  });
-}
-
-/// Calls `body(band, position)` for a few positions of side-by-side lines at a time, so that memory is read
-/// in order.
-template <class Body>
-HWY_INLINE void for_each_band(const Lines& lines, const Body& body) {
-  const std::int64_t band_length = lines.count > 512 ? 8 : 4096 / lines.count;
-  Lines band = lines;
-  for (std::int64_t done = 0; done < lines.length; done += band_length) {
-    band.x = lines.x + done * lines.x_stride;
-    band.length = lesser(band_length, lines.length - done);
-    body(band, done);
-  }
 }
 
 /// A Function takes a Line and the parameter.
@@ -185,8 +23,7 @@ template <class Function, class Result = float>
 HWY_FLATTEN void apply_along(const Lines& given) {
   const Lines lines = given;
   for (std::int64_t i = 0; i < lines.count; ++i) {
-    Result* y = static_cast<Result*>(lines.y) + i * lines.y_stride;
-    Function()(ContiguousLine{lines.x + i * lines.x_stride, y, lines.length}, splat(lines.parameter));
+    Function()(contiguous_line<Result>(lines, i), splat(lines.parameter));
   }
 }
 
@@ -234,38 +71,95 @@ LineKernel position_kernel() {
 }
 
 constexpr auto kMoments = [](const auto& line, Vector /*parameter*/) {
-  const Vector mean = line.template fold<Sum>(kInput) * splat(1.0F / line.length);
+  const Vector mean = mean_of(line);
   line.give(0, mean);
   line.give(1, squared_distances(line, mean));
 };
 
-constexpr auto kSoftmax = [](const auto& line, Vector where_masked) {
-  // Starting from a finite number keeps the terms of a masked line zero.
-  const Vector largest = hn::Max(line.template fold<GreatestNumber>(kInput), splat(-kLargestFloat));
-  const Vector sum = line.template fold<Sum, 1>([&](const auto& cell) {
-    const Vector term = quick_exp(cell.x() - largest);
-    cell.store(term);
-    return term;
-  });
-  const Vector factor = hn::IfThenElse(sum == zero(), where_masked, splat(1) / sum);
-  line.for_each([&](const auto& cell) { cell.store(cell.y() * factor); });
+// A rescaling goes through a line three times: to find a center, to find a factor, and to write the results.
+
+struct Softmax {
+  /// Starting from a finite number keeps the terms of a masked line zero.
+  static HWY_INLINE Vector center(const auto& line) {
+    return hn::Max(line.template fold<GreatestNumber>(kInput), splat(-kLargestFloat));
+  }
+
+  static HWY_INLINE Vector factor(const auto& line, Vector largest, Vector where_masked) {
+    const Vector sum = line.template fold<Sum, 1>([&](const auto& cell) {
+      const Vector term = quick_exp(cell.x() - largest);
+      cell.store(term);
+      return term;
+    });
+    return hn::IfThenElse(sum == zero(), where_masked, splat(1) / sum);
+  }
+
+  static HWY_INLINE Vector result(const auto& cell, Vector /*largest*/, Vector factor) {
+    return cell.y() * factor;
+  }
 };
 
-constexpr auto kLogSoftmax = [](const auto& line, Vector /*parameter*/) {
-  const Vector largest = line.template fold<GreatestNumber>(kInput);
-  const Vector log_sum =
-      log(line.template fold<Sum, 1>([&](const auto& cell) { return quick_exp(cell.x() - largest); }));
-  line.for_each([&](const auto& cell) { cell.store(cell.x() - largest - log_sum); });
+struct LogSoftmax {
+  static HWY_INLINE Vector center(const auto& line) { return line.template fold<GreatestNumber>(kInput); }
+
+  static HWY_INLINE Vector factor(const auto& line, Vector largest, Vector /*parameter*/) {
+    return log(line.template fold<Sum, 1>([&](const auto& cell) { return quick_exp(cell.x() - largest); }));
+  }
+
+  static HWY_INLINE Vector result(const auto& cell, Vector largest, Vector log_sum) {
+    return cell.x() - largest - log_sum;
+  }
 };
 
 template <bool kCenter>
-LineKernel normalization_kernel() {
-  return line_kernel([](const auto& line, Vector epsilon) {
-    const Vector share = splat(1.0F / line.length);
-    const Vector center = kCenter ? line.template fold<Sum>(kInput) * share : zero();
-    const Vector factor = splat(1) / hn::Sqrt(hn::MulAdd(squared_distances(line, center), share, epsilon));
-    line.for_each([&](const auto& cell) { cell.store((cell.x() - center) * factor); });
-  });
+struct Normalization {
+  static HWY_INLINE Vector center(const auto& line) { return kCenter ? mean_of(line) : zero(); }
+
+  static HWY_INLINE Vector factor(const auto& line, Vector mean, Vector epsilon) {
+    return splat(1) / hn::Sqrt(hn::MulAdd(squared_distances(line, mean), splat(1.0F / line.length), epsilon));
+  }
+
+  static HWY_INLINE Vector result(const auto& cell, Vector mean, Vector factor) {
+    return (cell.x() - mean) * factor;
+  }
+};
+
+/// Each pass waits long for the one before, so short lines take their turns at a pass together.
+template <class Rescaling>
+HWY_FLATTEN void rescale_along(const Lines& given) {
+  constexpr std::int64_t kMostLines = 16;
+  const Lines lines = given;
+  const std::int64_t together = lesser(2048 / lines.length + 1, kMostLines);
+  Vector centers[kMostLines];
+  Vector factors[kMostLines];
+  for (std::int64_t first = 0; first < lines.count; first += together) {
+    const auto for_each_line = [&](const auto& body) {
+      // Every other line first: a partial vector's store holds up a load of the line that it reaches into.
+      for (std::int64_t parity = 0; parity < 2; ++parity) {
+        for (std::int64_t i = parity; i < lesser(together, lines.count - first); i += 2) {
+          body(i, contiguous_line<float>(lines, first + i));
+        }
+      }
+    };
+    for_each_line([&](std::int64_t i, const auto& line) { centers[i] = Rescaling::center(line); });
+    for_each_line([&](std::int64_t i, const auto& line) {
+      factors[i] = Rescaling::factor(line, centers[i], splat(lines.parameter));
+    });
+    for_each_line([&](std::int64_t i, const auto& line) {
+      line.for_each([center = centers[i], factor = factors[i]](const auto& cell) {
+        cell.store(Rescaling::result(cell, center, factor));
+      });
+    });
+  }
+}
+
+template <class Rescaling>
+LineKernel rescaling_kernel() {
+  const auto rescale = [](const auto& line, Vector parameter) {
+    const Vector center = Rescaling::center(line);
+    const Vector factor = Rescaling::factor(line, center, parameter);
+    line.for_each([&](const auto& cell) { cell.store(Rescaling::result(cell, center, factor)); });
+  };
+  return {rescale_along<Rescaling>, apply_across<decltype(rescale), float>};
 }
 
 /// Adds to each lane all those before it.
@@ -317,15 +211,15 @@ LineKernel line_kernel_for(LineFunction function) {
     case LineFunction::moments:
       return line_kernel(kMoments);
     case LineFunction::softmax:
-      return line_kernel(kSoftmax);
+      return rescaling_kernel<Softmax>();
     case LineFunction::log_softmax:
-      return line_kernel(kLogSoftmax);
+      return rescaling_kernel<LogSoftmax>();
     case LineFunction::running_sum:
       return {apply_along<decltype(kRunningSumAlong)>, running_sum_across};
     case LineFunction::standardize:
-      return normalization_kernel<true>();
+      return rescaling_kernel<Normalization<true>>();
     default:
-      return normalization_kernel<false>();
+      return rescaling_kernel<Normalization<false>>();
   }
 }
 

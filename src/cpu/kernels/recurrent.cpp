@@ -81,9 +81,10 @@ struct UpdateAfterReset {
 };
 
 /// Where there are too few sequences to keep the multipliers busy, each sum is taken in several chains.
+/// Inlined, the sums would lose their registers to the constants of the gates.
 template <class Cell, int kSequences>
-HWY_INLINE void multiply_state(const CellUpdate& update, std::int64_t vector, std::int64_t sequence,
-                               Vector (*results)[Cell::kGates]) {
+HWY_NOINLINE HWY_FLATTEN void multiply_state(const CellUpdate& update, std::int64_t vector,
+                                             std::int64_t sequence, Vector (*results)[Cell::kGates]) {
   constexpr int kChains = kSequences * Cell::kGates >= 6 ? 1 : kSequences * Cell::kGates == 1 ? 4 : 2;
   const StateRows state = update.*Cell::kState;
   const float* values = state.data + sequence * state.stride;
@@ -91,26 +92,26 @@ HWY_INLINE void multiply_state(const CellUpdate& update, std::int64_t vector, st
       update.weights + (vector * update.units * Cell::kAllGates + Cell::kFirstGate) * kLanes;
   Vector sums[kChains][kSequences][Cell::kGates];
   const auto for_each_sum = [&](const auto& body) {
-    unroll<kSequences>([&](int row) { unroll<Cell::kGates>([&](int gate) { body(row, gate); }); });
+    unroll<kSequences>([&](auto row) { unroll<Cell::kGates>([&](auto gate) { body(row, gate); }); });
   };
-  const auto add_unit = [&](int chain, std::int64_t unit) {
-    for_each_sum([&](int row, int gate) {
+  const auto add_unit = [&](auto chain, std::int64_t unit) {
+    for_each_sum([&](auto row, auto gate) {
       const Vector weight = AllLanes::load(weights + (unit * Cell::kAllGates + gate) * kLanes);
       sums[chain][row][gate] =
           hn::MulAdd(splat(values[row * state.stride + unit]), weight, sums[chain][row][gate]);
     });
   };
   unroll<kChains>(
-      [&](int chain) { for_each_sum([&](int row, int gate) { sums[chain][row][gate] = zero(); }); });
+      [&](auto chain) { for_each_sum([&](auto row, auto gate) { sums[chain][row][gate] = zero(); }); });
   std::int64_t unit = 0;
   for (; unit + kChains <= update.units; unit += kChains) {
-    unroll<kChains>([&](int chain) { add_unit(chain, unit + chain); });
+    unroll<kChains>([&](auto chain) { add_unit(chain, unit + chain); });
   }
   for (; unit < update.units; ++unit) {
-    add_unit(0, unit);
+    add_unit(std::integral_constant<int, 0>(), unit);
   }
-  for_each_sum([&](int row, int gate) {
-    unroll<kChains - 1>([&](int chain) { sums[0][row][gate] += sums[chain + 1][row][gate]; });
+  for_each_sum([&](auto row, auto gate) {
+    unroll<kChains - 1>([&](auto chain) { sums[0][row][gate] += sums[chain + 1][row][gate]; });
     results[row][gate] = sums[0][row][gate];
   });
 }

@@ -18,7 +18,7 @@ HWY_INLINE void swap_loops(Sweep::Track& track) {
 template <int kArity>
 HWY_INLINE void sweep_rows(Sweep& grid, std::int64_t rows, std::int64_t columns, Sweeper sweeper) {
   const auto for_each_track = [&](const auto& body) {
-    unroll<kArity>([&](int i) { body(grid.operands[i]); });
+    unroll<kArity>([&](auto i) { body(grid.operands[i]); });
     body(grid.result);
   };
   const std::int64_t whole = columns / kLanes;
@@ -52,7 +52,7 @@ HWY_INLINE void cover_rows(const BlockOperation& block, std::int64_t rows, std::
     const std::int64_t count = lesser(kSweptRows, rows - first);
     Sweep grid;
     grid.result = {block.result + first * block.result_stride, block.result_stride, kLanes};
-    unroll<kArity>([&](int i) {
+    unroll<kArity>([&](auto i) {
       const BlockOperation::Operand operand = block.operands[i];
       grid.operands[i] = {const_cast<float*>(operand.data) + first * operand.row_stride, operand.row_stride,
                           kLanes};
@@ -95,7 +95,7 @@ template <int kArity>
 HWY_NOINLINE HWY_FLATTEN void cover(const BlockOperation& block, Sweeper sweeper) {
   bool joins = block.result_stride == block.columns;
   bool repeats_rows = false;
-  unroll<kArity>([&](int i) {
+  unroll<kArity>([&](auto i) {
     const BlockOperation::Operand& operand = block.operands[i];
     joins &= operand.row_stride == 0 || (operand.row_stride == block.columns && (!operand.one_per_row));
     repeats_rows |= operand.row_stride == 0 && !operand.one_per_row;

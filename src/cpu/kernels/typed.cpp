@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "base/half.h"
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/math.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
@@ -136,12 +136,33 @@ HWY_INLINE Integer to_integer(float x) {
   constexpr Integer kMost = std::numeric_limits<Integer>::max();
   constexpr auto kLow = static_cast<float>(std::numeric_limits<Integer>::min());
   constexpr auto kHigh = static_cast<float>(kMost);  // which may round up, out of range
-  const float number = __builtin_isnan(x) ? 0 : x;
-  const float raised = number > kLow ? number : kLow;
-  if constexpr (sizeof(Integer) < sizeof(float)) {
-    return static_cast<std::int32_t>(raised < kHigh ? raised : kHigh);
-  } else {
-    return x >= kHigh ? kMost : static_cast<Integer>(raised < kHigh ? raised : 0);
+  const float raised = x < kLow ? kLow : x;
+  return x >= kHigh ? kMost : static_cast<Integer>(raised < kHigh ? raised : 0);
+}
+
+/// `to_integer` for a vector of whole numbers, which the compiler would do in many more instructions.
+template <class Byte>
+HWY_INLINE void store_bytes(Vector x, Byte* to) {
+  constexpr hn::Rebind<std::uint8_t, Floats> kBytes;
+  constexpr float kLow = std::numeric_limits<Byte>::min();
+  const Vector number = kLow == 0 ? hn::IfThenElseZero(x > zero(), x)
+                                  : hn::IfThenZeroElse(hn::IsNaN(x), maximum(x, splat(kLow)));
+  // Floats near this are one apart, so the sum ends in the bits of the integer.
+  const Vector whole = minimum(number, splat(kLow + 255)) + splat(0x1.8p23F);
+  hn::StoreU(hn::TruncateTo(kBytes, hn::BitCast(hn::RebindToUnsigned<Floats>(), whole)), kBytes,
+             reinterpret_cast<std::uint8_t*>(to));
+}
+
+template <class Byte>
+HWY_FLATTEN void convert_to_bytes(const void* const* operands, void* results, std::int64_t count) {
+  const auto* from = static_cast<const float*>(operands[0]);
+  auto* to = static_cast<Byte*>(results);
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    store_bytes(hn::Trunc(AllLanes::load(from + i)), to + i);
+  }
+  for (; i < count; ++i) {
+    to[i] = to_integer<Byte>(from[i]);
   }
 }
 
@@ -197,8 +218,10 @@ TypedKernel casting(DType from, DType to) {
     if (to == DType::boolean) {
       return mapping<Flag, From>([](From a) { return a != 0; });
     }
-    return with_common_type(to, []<class To>(To) {
-      if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    return with_common_type(to, []<class To>(To) -> TypedKernel {
+      if constexpr (std::is_floating_point_v<From> && sizeof(To) == 1) {
+        return convert_to_bytes<To>;
+      } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
         return mapping<To, From>([](From a) { return to_integer<To>(a); });
       } else {
         return mapping<To, From>([](From a) { return a; });
@@ -208,17 +231,27 @@ TypedKernel casting(DType from, DType to) {
 }
 
 template <class T>
-TypedKernel quantizer() {
-  return mapping<T, float, float, T>([](float x, float scale, T zero_point) {
-    return to_integer<T>(__builtin_rintf(x / scale) + zero_point);
-  });
+HWY_FLATTEN void quantize(const void* const* operands, void* results, std::int64_t count) {
+  const auto* x = static_cast<const float*>(operands[0]);
+  const auto* scales = static_cast<const float*>(operands[1]);
+  const auto* zero_points = static_cast<const T*>(operands[2]);
+  auto* to = static_cast<T*>(results);
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto zero_point = hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<T, Floats>(), zero_points + i));
+    const Vector steps = hn::Round(AllLanes::load(x + i) / AllLanes::load(scales + i));
+    store_bytes(steps + hn::ConvertTo(kFloats, zero_point), to + i);
+  }
+  for (; i < count; ++i) {
+    to[i] = to_integer<T>(__builtin_rintf(x[i] / scales[i]) + zero_points[i]);
+  }
 }
 
 TypedKernel quantizing(DType dtype) {
   if (dtype == DType::i8) {
-    return quantizer<std::int8_t>();
+    return quantize<std::int8_t>;
   }
-  return dtype == DType::u8 ? quantizer<std::uint8_t>() : nullptr;
+  return dtype == DType::u8 ? quantize<std::uint8_t> : nullptr;
 }
 
 template <class T, class Wide = std::int32_t>

@@ -1,20 +1,17 @@
 // The gathers and scatters. Each pairs a list of slices, one after another, with places in a tensor that its
 // indices address; they differ only in how an index becomes an offset.
 
-#include <algorithm>
-#include <cmath>
 #include <cstring>
+#include <span>
 
 #include "cpu/tactics/copy.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/walk.h"
 #include "reference/layout.h"
+#include "reference/numbers.h"
 
 namespace strop::cpu {
 namespace {
-
-/// Offsets are found, and slices moved, so many at a time.
-constexpr std::int64_t kSlicesAtOnce = 256;
 
 /// Finds the slices of a dense tensor that a node's indices address.
 class Addresser {
@@ -59,18 +56,13 @@ class Addresser {
   std::int64_t count() const { return slices_.size(); }
   std::int64_t slice_length() const { return slice_length_; }
 
-  /// Calls `body(first, offsets)` for the slices in batches. Fails on an index out of range.
+  /// Calls `body(slice, offset)` for each of the slices. Fails on an index out of range.
   template <class Body>
-  void for_each_batch(Range slices, const Frame& frame, const Body& body) const {
-    std::array<std::int64_t, kSlicesAtOnce> offsets;
-    for (std::int64_t first = slices.begin; first < slices.end; first += kSlicesAtOnce) {
-      const Range batch = {first, std::min(first + kSlicesAtOnce, slices.end)};
-      if (wide_) {
-        locate(batch, frame.at<std::int64_t>(buffer_, 0), offsets.data());
-      } else {
-        locate(batch, frame.at<std::int32_t>(buffer_, 0), offsets.data());
-      }
-      body(first, std::span(offsets).first(batch.size()));
+  void for_each(Range slices, const Frame& frame, const Body& body) const {
+    if (wide_) {
+      locate(slices, frame.at<std::int64_t>(buffer_, 0), body);
+    } else {
+      locate(slices, frame.at<std::int32_t>(buffer_, 0), body);
     }
   }
 
@@ -87,28 +79,29 @@ class Addresser {
     }
   };
 
-  template <class Index>
-  void locate(Range slices, const Index* indices, std::int64_t* offsets) const {
-    const Walk<2>::Offsets steps = slices_.run_strides();
+  template <class Index, class Body>
+  void locate(Range slices, const Index* indices, const Body& body) const {
+    std::int64_t done = slices.begin;
     slices_.for_each_run(slices, [&](const Walk<2>::Offsets& at, std::int64_t count) {
-      const Index* tuple = indices + at[0];
-      std::int64_t base = at[1];
-      const std::span run(std::exchange(offsets, offsets + count), count);
+      // With copies of all that it reads, the loop is safe from the body's stores.
+      const auto visit = [body, at, count, steps = slices_.run_strides(), indices,
+                          first = done](auto offset_of) {
+        for (std::int64_t i = 0; i < count; ++i) {
+          body(first + i, at[1] + i * steps[1] + offset_of(indices + at[0] + i * steps[0]));
+        }
+      };
       if (axes_.size() == 1) {
-        const IndexedAxis axis = axes_.front();
-        for (std::int64_t& offset : run) {
-          offset =
-              std::exchange(base, base + steps[1]) + axis.offset_of(*std::exchange(tuple, tuple + steps[0]));
-        }
-        return;
+        visit([axis = axes_.front()](const Index* index) { return axis.offset_of(*index); });
+      } else {
+        visit([axes = std::span(axes_)](const Index* index) {
+          std::int64_t offset = 0;
+          for (const IndexedAxis& axis : axes) {
+            offset += axis.offset_of(*index++);
+          }
+          return offset;
+        });
       }
-      for (std::int64_t& offset : run) {
-        offset = std::exchange(base, base + steps[1]);
-        const Index* index = std::exchange(tuple, tuple + steps[0]);
-        for (const IndexedAxis& axis : axes_) {
-          offset += axis.offset_of(*index++);
-        }
-      }
+      done += count;
     });
   }
 
@@ -119,58 +112,13 @@ class Addresser {
   Walk<2> slices_;  ///< to the first index of each, and to its offset were all its indices zero
 };
 
-/// Moves slices between a list and their places in a tensor.
-struct SliceMove {
-  std::byte* tensor;
-  std::byte* list;
-  std::span<const std::int64_t> offsets;
-  std::int64_t element_size;
-  std::int64_t slice_bytes;
-};
-
-using SliceMover = void (*)(SliceMove);
-
-/// A slice has kBytes, where that is not zero.
-template <bool kGathers, std::int64_t kBytes>
-void move_slices(SliceMove move) {
-  const std::int64_t bytes = kBytes != 0 ? kBytes : move.slice_bytes;
-#pragma GCC unroll 4
-  for (const std::int64_t offset : move.offsets) {
-    std::byte* place = move.tensor + offset * move.element_size;
-    std::memcpy(kGathers ? move.list : place, kGathers ? place : move.list, bytes);
-    move.list += bytes;
+/// A NaN on either side wins a minimum or a maximum.
+float combine_floats(op::Combine combine, float value, float update) {
+  if (combine == op::Combine::add || combine == op::Combine::multiply) {
+    return combine == op::Combine::add ? value + update : value * update;
   }
-}
-
-template <op::Combine kCombine>
-void combine_float_slices(SliceMove move) {
-  const auto* update = reinterpret_cast<const float*>(move.list);
-  for (const std::int64_t offset : move.offsets) {
-    for (float& value :
-         std::span(reinterpret_cast<float*>(move.tensor) + offset, move.slice_bytes / sizeof(float))) {
-      const float other = *update++;
-      if constexpr (kCombine == op::Combine::add || kCombine == op::Combine::multiply) {
-        value = kCombine == op::Combine::add ? value + other : value * other;
-      } else {
-        const bool stays = kCombine == op::Combine::minimum ? value < other : value > other;
-        value = stays || std::isnan(value) ? value : other;
-      }
-    }
-  }
-}
-
-template <bool kGathers>
-SliceMover mover_for(std::int64_t slice_bytes) {
-  switch (slice_bytes) {
-    case 4:
-      return move_slices<kGathers, 4>;
-    case 8:
-      return move_slices<kGathers, 8>;
-    case 16:
-      return move_slices<kGathers, 16>;
-    default:
-      return move_slices<kGathers, 0>;
-  }
+  return combine == op::Combine::minimum ? reference::smaller(value, update)
+                                         : reference::larger(value, update);
 }
 
 op::Combine combine_of(const Node& node) {
@@ -178,38 +126,32 @@ op::Combine combine_of(const Node& node) {
   return by_elements != nullptr ? by_elements->combine : node.as<op::ScatterND>()->combine;
 }
 
-SliceMover scatterer_for(op::Combine combine, std::int64_t slice_bytes) {
-  switch (combine) {
-    case op::Combine::add:
-      return combine_float_slices<op::Combine::add>;
-    case op::Combine::multiply:
-      return combine_float_slices<op::Combine::multiply>;
-    case op::Combine::minimum:
-      return combine_float_slices<op::Combine::minimum>;
-    case op::Combine::maximum:
-      return combine_float_slices<op::Combine::maximum>;
-    default:
-      return mover_for<false>(slice_bytes);
-  }
-}
-
-/// A gather's slices are shared between tasks. A scatter's go in order, since they may coincide.
-Step slice_step(const Job& job, const Layout& tensor, const Layout& list, bool gathers) {
+/// The step that calls `move(place in the tensor, place in the list, bytes)` for each slice.
+template <class Move>
+Step slice_step(const Job& job, const Layout& tensor, const Layout& list, bool in_order, Move move) {
   const Addresser addresser(job);
   const auto size = static_cast<std::int64_t>(size_of(job.node.output()->dtype));
   const std::int64_t bytes = addresser.slice_length() * size;
-  const SliceMover move = gathers ? mover_for<true>(bytes) : scatterer_for(combine_of(job.node), bytes);
   const auto body = [=](Range slices, const Frame& frame) {
-    addresser.for_each_batch(slices, frame, [&](std::int64_t first, std::span<const std::int64_t> offsets) {
-      move({frame.at<std::byte>(tensor.buffer, tensor.offset * size),
-            frame.at<std::byte>(list.buffer, list.offset * size + first * bytes), offsets, size, bytes});
-    });
+    auto* elements = frame.at<std::byte>(tensor.buffer, tensor.offset * size);
+    auto* listed = frame.at<std::byte>(list.buffer, list.offset * size);
+    const auto move_all = [&](auto element_bytes, auto slice_bytes) {
+      addresser.for_each(slices, frame, [=](std::int64_t slice, std::int64_t offset) {
+        move(elements + offset * element_bytes, listed + slice * slice_bytes, slice_bytes);
+      });
+    };
+    constexpr std::integral_constant<std::int64_t, sizeof(float)> kOneFloat;
+    if (size == kOneFloat && bytes == kOneFloat) {
+      move_all(kOneFloat, kOneFloat);
+    } else {
+      move_all(size, bytes);
+    }
   };
   const auto count = static_cast<double>(addresser.count());
   const double moved = 2 * count * static_cast<double>(bytes);
   const double seconds =
-      Machine::seconds_for_vectors(8 * count) + job.machine.seconds_to_stream(moved, moved);
-  return shared_step(job.machine, gathers ? seconds : 0, {addresser.count()}, body);
+      Machine::seconds_for_vectors(4 * count) + job.machine.seconds_to_stream(moved, moved);
+  return shared_step(job.machine, in_order ? 0 : seconds, {addresser.count()}, body);
 }
 
 std::optional<Cost> assess_gather(const Problem& problem) {
@@ -218,7 +160,10 @@ std::optional<Cost> assess_gather(const Problem& problem) {
 }
 
 void prepare_gather(Job& job) {
-  job.steps.push_back(slice_step(job, job.inputs[0], job.outputs[0], true));
+  const auto take = [](const std::byte* place, std::byte* result, std::int64_t bytes) {
+    std::memcpy(result, place, bytes);
+  };
+  job.steps.push_back(slice_step(job, job.inputs[0], job.outputs[0], false, take));
 }
 
 std::optional<Cost> assess_scatter(const Problem& problem) {
@@ -230,9 +175,22 @@ std::optional<Cost> assess_scatter(const Problem& problem) {
 
 void prepare_scatter(Job& job) {
   job.steps.push_back(copy_step({{job.node.output()->dtype, job.inputs[0], job.outputs[0]}}, job.machine));
-  if (element_count(job.inputs[2].shape) > 0) {
-    job.steps.push_back(slice_step(job, job.outputs[0], job.inputs[2], false));
+  if (element_count(job.inputs[2].shape) == 0) {
+    return;
   }
+  const auto put = [combine = combine_of(job.node)](std::byte* place, const std::byte* update,
+                                                    std::int64_t bytes) {
+    if (combine == op::Combine::replace) {
+      std::memcpy(place, update, bytes);
+      return;
+    }
+    const auto* terms = reinterpret_cast<const float*>(update);
+    for (float& value : std::span(reinterpret_cast<float*>(place), bytes / sizeof(float))) {
+      value = combine_floats(combine, value, *terms++);
+    }
+  };
+  // Slices may coincide, so they go in order.
+  job.steps.push_back(slice_step(job, job.outputs[0], job.inputs[2], true, put));
 }
 
 }  // namespace

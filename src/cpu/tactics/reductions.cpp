@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "cpu/tactics/lines.h"
 #include "cpu/tactics/table.h"
+#include "reference/numbers.h"
 
 namespace strop::cpu {
 namespace {
@@ -125,12 +126,59 @@ void prepare_reduce(Job& job) {
   }
 }
 
+std::optional<Cost> assess_reduce_integers(const Problem& problem) {
+  const auto* reduce = problem.node.as<op::Reduce>();
+  const DType dtype = problem.node.output()->dtype;
+  if (reduce == nullptr || reduce->reduction == op::Reduction::mean) {
+    return std::nullopt;
+  }
+  const bool is_extreme =
+      reduce->reduction == op::Reduction::minimum || reduce->reduction == op::Reduction::maximum;
+  const bool accepts = dtype == DType::i32 || dtype == DType::i64 || (dtype == DType::boolean && is_extreme);
+  return accepts && element_count(problem.input_shape(0)) > 0 ? std::optional(one_pass(problem))
+                                                              : std::nullopt;
+}
+
+/// One element at a time, into results that start as the identity.
+template <class T>
+Step reduce_integers_step(const Job& job) {
+  const op::Reduction reduction = job.node.as<op::Reduce>()->reduction;
+  const Layout& x = job.inputs[0];
+  const Layout& y = job.outputs[0];
+  const auto identity =
+      static_cast<T>(reference::identity<std::int64_t>(reduction, job.node.output()->dtype));
+  const Walk<2> elements({x, broadcast_to(y, x.shape)});
+  const auto run = [=, count = element_count(y.shape)](std::int64_t /*task*/, const Frame& frame) {
+    std::fill_n(frame.at<T>(y), count, identity);
+    const bool wraps = reduction == op::Reduction::sum || reduction == op::Reduction::product;
+    elements.for_each({0, elements.size()}, [&](const Walk<2>::Offsets& at) {
+      const T term = *frame.at<T>(x.buffer, at[0]);
+      T& total = *frame.at<T>(y.buffer, at[1]);
+      total = wraps ? static_cast<T>(reference::accumulate<std::uint64_t>(reduction, total, term))
+                    : reference::accumulate(reduction, total, term);
+    });
+  };
+  return {.run = run};
+}
+
+void prepare_reduce_integers(Job& job) {
+  switch (job.node.output()->dtype) {
+    case DType::i32:
+      return job.steps.push_back(reduce_integers_step<std::int32_t>(job));
+    case DType::i64:
+      return job.steps.push_back(reduce_integers_step<std::int64_t>(job));
+    default:
+      return job.steps.push_back(reduce_integers_step<std::uint8_t>(job));
+  }
+}
+
 }  // namespace
 
 void add_reduction_tactics(std::vector<Tactic>& table) {
   table.push_back({"softmax", Access::rows, assess_floats<op::Softmax>, prepare_softmax});
   table.push_back({"arg_extreme", Access::rows, assess_arg_extreme, prepare_arg_extreme});
   table.push_back({"reduce", Access::rows, assess_reduce, prepare_reduce});
+  table.push_back({"integer_reduce", Access::dense, assess_reduce_integers, prepare_reduce_integers});
 }
 
 }  // namespace strop::cpu
