@@ -12,6 +12,9 @@ constexpr double kLeastSampledSeconds = 300e-6;
 /// Runs that take this long with help are never tried alone.
 constexpr double kLongRun = 1e-3;
 
+/// Running alone must win by this much. A tie may only mean that the workers have yet to arrive.
+constexpr double kHandicapAlone = 1.08;
+
 /// Trials are so far apart that the slower way wastes this share of the time at most.
 constexpr double kMostWaste = 0.005;
 constexpr double kLeastSamplesBetweenTrials = 20;
@@ -19,7 +22,8 @@ constexpr double kLeastSamplesBetweenTrials = 20;
 }  // namespace
 
 void HelpPolicy::record(double seconds) {
-  sample_ = {sample_.runs + 1, sample_.seconds + seconds, std::min(sample_.best, seconds)};
+  sample_ = {sample_.runs + 1, sample_.seconds + seconds,
+             std::min(sample_.best, helped_ ? seconds : seconds * kHandicapAlone)};
   if (sample_.runs < kLeastSampledRuns || sample_.seconds < kLeastSampledSeconds) {
     return;
   }

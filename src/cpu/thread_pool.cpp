@@ -1,6 +1,7 @@
 #include "cpu/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <atomic>
 #include <chrono>
@@ -22,6 +23,33 @@ constexpr int kSpinsBeforeYielding = 400;
 
 std::atomic<ThreadPool*> current_pool = nullptr;
 
+/// Keeps this thread off one core for a while. Linux often starts or wakes a worker on its caller's core, and
+/// then takes tens of milliseconds to part them.
+class CoreAvoidance {
+ public:
+  explicit CoreAvoidance(int core) {
+    sched_getaffinity(0, sizeof allowed_, &allowed_);
+    others_ = allowed_;
+    CPU_CLR(core, &others_);
+    sched_setaffinity(0, sizeof others_, &others_);  // which refuses to leave no core
+  }
+
+  CoreAvoidance(const CoreAvoidance&) = delete;
+  CoreAvoidance& operator=(const CoreAvoidance&) = delete;
+
+  /// A change that someone else made meanwhile stands.
+  ~CoreAvoidance() {
+    cpu_set_t now;
+    if (sched_getaffinity(0, sizeof now, &now) == 0 && CPU_EQUAL(&now, &others_)) {
+      sched_setaffinity(0, sizeof allowed_, &allowed_);
+    }
+  }
+
+ private:
+  cpu_set_t allowed_ = {};
+  cpu_set_t others_ = {};
+};
+
 }  // namespace
 
 void Backoff::wait() {
@@ -42,6 +70,7 @@ struct alignas(kCacheLine) ThreadPool::Worker {
   /// Set before an invitation is taken, so that `vacate` always sees one of the two.
   std::atomic<Seat*> occupied = nullptr;
   std::atomic<bool> held = false;
+  std::atomic<int> callers_core = -1;
   bool started = false;  ///< guarded by `held`
 
   Seat* await_invitation() const {
@@ -51,6 +80,7 @@ struct alignas(kCacheLine) ThreadPool::Worker {
         return seat;
       }
       if (std::chrono::steady_clock::now() > deadline) {
+        const CoreAvoidance wake_elsewhere(callers_core.load(std::memory_order_relaxed));
         invitation.wait(nullptr);
       }
     }
@@ -64,6 +94,9 @@ struct alignas(kCacheLine) ThreadPool::Worker {
     pthread_setname_np(pthread_self(), "strop-worker");
     while (true) {
       Seat* seat = await_invitation();
+      if (const int core = sched_getcpu(); core == callers_core.load(std::memory_order_relaxed)) {
+        const CoreAvoidance step_aside(core);
+      }
       occupied.store(seat);
       if (invitation.compare_exchange_strong(seat, nullptr)) {
         seat->work();
@@ -106,6 +139,7 @@ ThreadPool::Worker* ThreadPool::invite(Seat& seat) {
       }
       worker->started = true;
     }
+    worker->callers_core.store(sched_getcpu(), std::memory_order_relaxed);
     worker->invitation.store(&seat);
     worker->invitation.notify_one();
     return worker.get();
