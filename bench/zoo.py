@@ -242,6 +242,14 @@ NETWORKS: dict[str, Callable[[], Network]] = BENCHMARKED | {
 }
 
 
+def exporter_options(network: Network, exporter: Exporter) -> dict[str, Any]:
+    if exporter == "torchscript":
+        return {"dynamo": False, "opset_version": 17, "dynamic_axes": network.open_axes}
+    # Only an Adapter has open axes, and it takes all its inputs as one argument.
+    shapes = tuple(network.open_axes.get(name) for name in network.inputs)
+    return {"dynamo": True, "dynamic_shapes": (shapes,) if network.open_axes else None}
+
+
 def export(name: str, folder: Path, exporter: Exporter = "torchscript") -> Path:
     """Returns the case folder of the named network, exporting it unless it is there already."""
     case = folder / (name if exporter == "torchscript" else f"{name}_{exporter}")
@@ -259,10 +267,8 @@ def export(name: str, folder: Path, exporter: Exporter = "torchscript") -> Path:
             tuple(network.inputs.values()),
             partial_case / "model.onnx",
             input_names=list(network.inputs),
-            dynamic_axes=network.open_axes or None,
-            dynamo=exporter == "dynamo",
-            opset_version=17 if exporter == "torchscript" else None,
             verbose=False,
+            **exporter_options(network, exporter),
         )
     inputs = [{"name": port, "file": f"input_{i}.npy"} for i, port in enumerate(network.inputs)]
     for entry in inputs:

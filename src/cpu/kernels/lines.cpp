@@ -102,7 +102,13 @@ struct LogSoftmax {
   static HWY_INLINE Vector center(const auto& line) { return line.template fold<GreatestNumber>(kInput); }
 
   static HWY_INLINE Vector factor(const auto& line, Vector largest, Vector /*parameter*/) {
-    return log(line.template fold<Sum, 1>([&](const auto& cell) { return quick_exp(cell.x() - largest); }));
+    // Keeping the largest terms, which are ones, out of the sum keeps a logarithm near zero accurate.
+    const Vector ones = line.template fold<Sum>(
+        [&](const auto& cell) { return hn::IfThenElseZero(cell.x() - largest == zero(), splat(1)); });
+    const Vector others = line.template fold<Sum, 1>([&](const auto& cell) {
+      return hn::IfThenZeroElse(cell.x() - largest == zero(), quick_exp(cell.x() - largest));
+    });
+    return log1p(ones - splat(1) + others);
   }
 
   static HWY_INLINE Vector result(const auto& cell, Vector largest, Vector log_sum) {

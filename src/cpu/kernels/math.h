@@ -112,10 +112,13 @@ HWY_INLINE Vector log(Vector x) {
   return hn::IfThenElse(hn::And(x > zero(), x < splat(kInfinity)), result, edge);
 }
 
+/// ln(1 + x), for x of at least zero.
+HWY_INLINE Vector log1p(Vector x) {
+  return hn::IfThenElse(x < splat(0.41F), log_near_one(x), log(x + splat(1)));
+}
+
 HWY_INLINE Vector softplus(Vector x) {
-  const Vector small = exp(hn::Neg(hn::Abs(x)));
-  const Vector rest = hn::IfThenElse(small < splat(0.41F), log_near_one(small), log(small + splat(1)));
-  return maximum(x, zero()) + rest;
+  return maximum(x, zero()) + log1p(exp(hn::Neg(hn::Abs(x))));
 }
 
 /// The chance that a standard normal number exceeds `a`, which is at least zero, to within 1e-7.

@@ -193,6 +193,7 @@ class OnnxModel final : public Model {
       if (!input.shape) {
         throw NeedsShapes();
       }
+      shared.inputs_are_fixed &= is_constant(*input.shape);
       Value* port = graph.add_input(input.name, {input.dtype, *input.shape});
       const auto known = request.values.find(input.name);
       scope.define(input.name, known != request.values.end() ? b.constant(known->second) : port);

@@ -13,22 +13,22 @@ namespace {
 using op::Interpolation;
 
 /// floor(size * scale), with the product in float32, as ONNX Runtime has it.
-Dim scaled_size(const Dim& size, float scale) {
+Dim scaled_size(Builder& b, const Dim& size, float scale) {
   require(scale > 0 && scale <= kLargestSize, "a scale cannot be {}", scale);
   constexpr std::int64_t kDenominator = 64;
   const float numerator = scale * kDenominator;
   if (numerator == std::floor(numerator)) {
     return floor_div(size * static_cast<std::int64_t>(numerator), Dim(kDenominator));
   }
-  return static_cast<std::int64_t>(std::min(static_cast<float>(size.value()) * scale, 0x1p62F));
+  return dim_of(b, b.cast(b.multiply(b.from_dim(size, DType::f32), scale), DType::i64));
 }
 
-std::vector<op::ResizeAxis> axes_from_scales(const Dims& sizes, const std::vector<float>& scales) {
+std::vector<op::ResizeAxis> axes_from_scales(Builder& b, const Dims& sizes, const std::vector<float>& scales) {
   require(scales.size() == sizes.size(), "{} scales were given for {} axes", scales.size(), sizes.size());
   std::vector<op::ResizeAxis> axes;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     // A whole scale is the ratio of the sizes, which is the plainer way to say it.
-    axes.push_back({scaled_size(sizes[i], scales[i]), scales[i] == std::floor(scales[i]) ? 0 : scales[i]});
+    axes.push_back({scaled_size(b, sizes[i], scales[i]), scales[i] == std::floor(scales[i]) ? 0 : scales[i]});
   }
   return axes;
 }
@@ -88,7 +88,7 @@ Operands upsample(Builder& b, Call& call) {
   for (const bool shrinking : {true, false}) {
     std::vector<float> step = scales;
     std::ranges::replace_if(step, [&](float scale) { return (scale < 1) != shrinking; }, 1.0F);
-    how.axes = axes_from_scales(x->shape, step);
+    how.axes = axes_from_scales(b, x->shape, step);
     how.rounding = shrinking ? op::Rounding::ceil : op::Rounding::floor;
     x = std::ranges::count(step, 1.0F) == x->rank() ? x : resample(b, x, how);
   }
@@ -133,7 +133,7 @@ Operands resize(Builder& b, Call& call) {
   Value* wanted = call.filled_input(3);
   std::vector<op::ResizeAxis> resized =
       wanted != nullptr ? axes_from_sizes(call, sizes, b.dims_of(wanted))
-                        : axes_from_scales(sizes, to_vector<float>(b.constant_of(call.input(2), "scales")));
+                        : axes_from_scales(b, sizes, to_vector<float>(b.constant_of(call.input(2), "scales")));
 
   op::Resize how = resize_attributes(call);
   if (how.coordinates == op::Coordinates::crop) {

@@ -97,7 +97,13 @@ Operands Scope::lower_node(Builder& b, const NodeProto& node) const {
   }
   b.set_sources({source_name(node)});
   Call call(node, opset_of(node), std::move(inputs), attributes_of(node), *this);
-  Operands outputs = find_operator(node.domain, node.op_type)(b, call);
+  Operands outputs;
+  try {
+    outputs = find_operator(node.domain, node.op_type)(b, call);
+  } catch (const NeedsShapes&) {
+    require(!shared_.inputs_are_fixed, "a size that depends on data decides a rank or an attribute");
+    throw;
+  }
   call.ignore({"consumed_inputs"});
   call.fail_on_unread_attributes();
   return outputs;

@@ -17,6 +17,7 @@ class Scope {
   struct Shared {
     const ModelProto& model;
     const TensorStore& tensors;
+    bool inputs_are_fixed = true;  ///< no size of the model's inputs is open
     std::int64_t nodes_lowered = 0;
   };
 

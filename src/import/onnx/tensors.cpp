@@ -156,6 +156,8 @@ Bytes TensorStore::bytes_of(const TensorProto& tensor, const ElementType& type) 
   if (tensor.external_data) {
     const ExternalData& external = *tensor.external_data;
     const Bytes& file = external_files_.at(external.location);
+    require(!file.text().starts_with("version https://git-lfs"),
+            "external data '{}' is a Git LFS pointer; run `git lfs pull` to fetch it", external.location);
     const std::int64_t per_width = type.narrow_bits == 0 ? 1 : 8 / type.narrow_bits;
     const std::uint64_t length =
         external.length.value_or(ceil_div(element_count(tensor.dims), per_width) * width);
