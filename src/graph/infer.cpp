@@ -68,7 +68,8 @@ Type rule(const op::Cast& op, const Operands& in) {
 
 Type rule(const op::Reinterpret& op, const Operands& in) {
   const Type& x = in.alike(1);
-  require(size_of(x.dtype) == size_of(op.dtype) && op.dtype != DType::boolean, "its bits cannot be read as {}", name_of(op.dtype));
+  require(size_of(x.dtype) == size_of(op.dtype) && op.dtype != DType::boolean,
+          "its bits cannot be read as {}", name_of(op.dtype));
   return {op.dtype, x.shape};
 }
 

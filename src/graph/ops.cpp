@@ -55,7 +55,8 @@ constexpr std::array<std::string_view, std::variant_size_v<Op>> kOpNames = {"App
                                                                             "Unique",
                                                                             "NonMaxSuppression",
                                                                             "If",
-                                                                            "Loop", "Reinterpret"};
+                                                                            "Loop",
+                                                                            "Reinterpret"};
 static_assert(!kOpNames.back().empty(), "an operator has no name");
 
 /// Writes attributes as nested lists. With `unique`, symbols and subgraphs show which one they are.

@@ -18,7 +18,8 @@ constexpr std::string_view kFreeze =
     "freeze it with tensorflow.python.framework.convert_to_constants.convert_variables_to_constants_v2, or "
     "convert it with tf.lite.TFLiteConverter.from_saved_model";
 constexpr std::string_view kExportTorch = "load it in PyTorch and export it with torch.onnx.export";
-constexpr std::string_view kExportKeras = "load it in Keras and export it to ONNX or TFLite with model.export";
+constexpr std::string_view kExportKeras =
+    "load it in Keras and export it to ONNX or TFLite with model.export";
 constexpr std::string_view kUnpack = "unpack it and load the model inside";
 constexpr std::string_view kUseSource = "load the ONNX, TFLite, GraphDef or UFF file that it was made from";
 constexpr std::string_view kConvertCaffe = "Caffe is not supported, so convert it to ONNX";
@@ -56,7 +57,10 @@ constexpr Signature kBinarySignatures[] = {
     {0, "GGUF", "", "a GGUF file, which holds weights but no graph", kExportWhole},
     {0, "\x1f\x8b", "", "a gzip archive", kUnpack},
     {0, "BZh", "", "a bzip2 archive", kUnpack},
-    {0, "\xfd" "7zXZ", "", "an xz archive", kUnpack},
+    {0,
+     "\xfd"
+     "7zXZ",
+     "", "an xz archive", kUnpack},
     {0, "\x28\xb5\x2f\xfd", "", "a Zstandard archive", kUnpack},
     {0, "7z\xbc\xaf", "", "a 7-Zip archive", kUnpack},
     {257, "ustar\0"sv, "", "a tar archive", kUnpack},
@@ -71,7 +75,8 @@ constexpr std::string_view kSaveBinary = "save the model in binary form";
 
 /// In lower case, after any leading space.
 constexpr Signature kTextSignatures[] = {
-    {0, "version https://git-lfs", "", "a Git LFS pointer, not the model", "run `git lfs pull` to fetch the model"},
+    {0, "version https://git-lfs", "", "a Git LFS pointer, not the model",
+     "run `git lfs pull` to fetch the model"},
     {0, "<!doctype html", "", "an HTML page", kDownloadRaw},
     {0, "<", "<html", "an HTML page", kDownloadRaw},
     {0, "<", "<net ", "an OpenVINO model", kUseSource},
@@ -171,8 +176,9 @@ std::optional<Format> detect_protobuf(std::string_view content) {
     fail("this is a TensorFlow SavedModel, whose weights are in other files; {}", kFreeze);
   }
   if (has_tensorflow_node(second)) {
-    fail("this is a TensorFlow MetaGraph, whose weights are in a checkpoint; restore it, and freeze it with "
-         "tf.compat.v1.graph_util.convert_variables_to_constants");
+    fail(
+        "this is a TensorFlow MetaGraph, whose weights are in a checkpoint; restore it, and freeze it with "
+        "tf.compat.v1.graph_util.convert_variables_to_constants");
   }
   if (Outline(top.bytes(100)).has_bytes(1) || (second.has_bytes(4) && second.has_number(5))) {
     fail("this is a Caffe model; {}", kConvertCaffe);

@@ -83,7 +83,7 @@ enum class DepthOrder : std::uint8_t { block_major, channel_major };
 Value* depth_to_space(Builder& b, Value* x, std::int64_t block, Channels channels,
                       DepthOrder order = DepthOrder::block_major);
 Value* space_to_depth(Builder& b, Value* x, std::int64_t block, Channels channels,
- DepthOrder order = DepthOrder::block_major);
+                      DepthOrder order = DepthOrder::block_major);
 
 /// TensorFlow's SpaceToBatchND and BatchToSpaceND. `margins` are the paddings or the crops: before and after
 /// the first blocked axis, then before and after the second, and so on.

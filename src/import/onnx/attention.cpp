@@ -84,7 +84,8 @@ Operands rotary_embedding(Builder& b, Call& call) {
   const Dim pairs = floor_div(rotated > 0 ? rotated : compose::size_at(heads, -1), Dim(2));
   const auto table = [&](std::size_t index) {
     Value* positions = call.optional_input(3);
-    return b.slice(positions != nullptr ? b.gather(call.input(index), positions, 0) : call.input(index), -1, 0, pairs);
+    return b.slice(positions != nullptr ? b.gather(call.input(index), positions, 0) : call.input(index), -1,
+                   0, pairs);
   };
   Value* y = rotate_heads(b, heads, table(1), table(2), call.flag("interleaved"));
   return {x->rank() == 3 ? merge_heads(b, y) : y};
@@ -125,7 +126,8 @@ Operands linear_attention(Builder& b, Call& call) {
   const Dim key_size = floor_div(query->shape[2], Dim(query_heads));
   const auto unpacked = [&](std::size_t index, const Dim& count) -> Value* {
     Value* x = call.optional_input(index);
-    return x != nullptr ? compose::reshape_inferring(b, b.cast(x, DType::f32), {batch, length, count, -1, 1}) : nullptr;
+    return x != nullptr ? compose::reshape_inferring(b, b.cast(x, DType::f32), {batch, length, count, -1, 1})
+                        : nullptr;
   };
 
   Value* queries = repeat_heads(b, unpacked(0, query_heads), 2, std::max(heads, query_heads));
@@ -142,7 +144,8 @@ Operands linear_attention(Builder& b, Call& call) {
 
   const auto body = [&](Builder& inner, Value* trip, const std::vector<Value*>& carried) {
     const auto at = [&](Value* all) { return all != nullptr ? inner.gather(all, trip, 1) : nullptr; };
-    const LinearStep token = {at(tokens.queries), at(tokens.key), at(tokens.value), at(tokens.decay), at(tokens.rate)};
+    const LinearStep token = {at(tokens.queries), at(tokens.key), at(tokens.value), at(tokens.decay),
+                              at(tokens.rate)};
     const std::array<Value*, 2> next = advance(inner, carried[0], token);
     Builder::Trip result = {.carried = {next[0]}, .stacked = {compose::flatten(inner, next[1], 1)}};
     if (call.wants_output(2)) {
@@ -154,7 +157,8 @@ Operands linear_attention(Builder& b, Call& call) {
   const float scale = call.real("scale", 0);
   Value* y = b.multiply(b.move_axis(results[1], 0, 1), scale != 0 ? scale : usual_scale(key_size));
   const DType state_type = (past != nullptr ? past : query)->dtype;
-  Operands outputs = {b.cast(b.reshape(y, {batch, length, y->shape[2]}), query->dtype), b.cast(results[0], state_type)};
+  Operands outputs = {b.cast(b.reshape(y, {batch, length, y->shape[2]}), query->dtype),
+                      b.cast(results[0], state_type)};
   if (call.wants_output(2)) {
     outputs.emplace_back(b.cast(b.move_axis(results[2], 0, 1), state_type));
   }
@@ -229,12 +233,14 @@ AttentionStages attend(Builder& b, const AttentionInputs& inputs) {
                              inputs.scale != 0 ? inputs.scale : usual_scale(query->shape.back()));
   stages.capped = stages.scores;
   if (inputs.softcap > 0) {
-    stages.capped = b.multiply(b.apply(Function::tanh, b.divide(stages.scores, inputs.softcap)), inputs.softcap);
+    stages.capped =
+        b.multiply(b.apply(Function::tanh, b.divide(stages.scores, inputs.softcap)), inputs.softcap);
   }
   stages.biased = inputs.bias != nullptr ? b.add(stages.capped, inputs.bias) : stages.capped;
   stages.weights = b.emit(op::Softmax{stages.biased->rank() - 1}, {stages.biased});
   if (inputs.zero_masked_rows) {
-    stages.weights = b.select(b.apply(Function::is_nan, stages.weights), b.scalar(0, query->dtype), stages.weights);
+    stages.weights =
+        b.select(b.apply(Function::is_nan, stages.weights), b.scalar(0, query->dtype), stages.weights);
   }
   stages.result = b.cast(b.matmul(stages.weights, for_each_query(inputs.value)), inputs.query->dtype);
   return stages;

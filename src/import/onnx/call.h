@@ -23,7 +23,8 @@ struct Operand {
   Operand() = default;
   // NOLINTNEXTLINE(google-explicit-constructor): lets an operator `return {y}`
   Operand(Value* value) : tensor(value) {}
-  Operand(Value* value, const ElementType& type) : tensor(value), narrow(type.narrow_bits ? &type : nullptr) {}
+  Operand(Value* value, const ElementType& type)
+      : tensor(value), narrow(type.narrow_bits ? &type : nullptr) {}
   explicit Operand(Sequence elements) : sequence(std::move(elements)) {}
 
   bool is_present() const { return tensor != nullptr || sequence.has_value(); }
@@ -47,7 +48,8 @@ class Scope;
 /// One node as its operator sees it. Reading an attribute marks it, and one left unmarked is an error.
 class Call {
  public:
-  Call(const NodeProto& node, std::int64_t opset, Operands operands, Attributes attributes, const Scope& scope);
+  Call(const NodeProto& node, std::int64_t opset, Operands operands, Attributes attributes,
+       const Scope& scope);
 
   std::string_view op_type() const { return node_.op_type; }
 

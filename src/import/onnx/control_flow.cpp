@@ -31,15 +31,17 @@ Operands lower_trip(Builder& b, const Call& call, const GraphProto& body, Value*
   const auto as_declared = [&](Value* scalar, const ValueInfoProto& declared) {
     return declared.shape && declared.shape->size() == 1 ? b.reshape(scalar, {1}) : scalar;
   };
-  carried.insert(carried.begin(),
-                 {as_declared(trip, body.inputs[0]), as_declared(b.scalar(1, DType::boolean), body.inputs[1])});
+  carried.insert(carried.begin(), {as_declared(trip, body.inputs[0]),
+                                   as_declared(b.scalar(1, DType::boolean), body.inputs[1])});
   return call.lower(b, body, carried);
 }
 
 /// The graph has no sequences, so a loop that carries one is written out trip by trip.
 Operands unroll(Builder& b, const Call& call, const GraphProto& body, Operands carried) {
   constexpr std::int64_t kMostTrips = 100'000;
-  const auto known = [&](Value* value) { return integer_of(b, value, "the course of a loop that carries a sequence"); };
+  const auto known = [&](Value* value) {
+    return integer_of(b, value, "the course of a loop that carries a sequence");
+  };
   const std::int64_t limit = call.optional_input(0) != nullptr ? known(call.input(0)) : kMostTrips + 1;
   const std::size_t count = carried.size();
   std::vector<Values> stacks(std::max(body.outputs.size(), count + 1) - count - 1);
@@ -89,7 +91,8 @@ struct ScanLayout {
   Integers output_directions;
 };
 
-Values scan_once(Builder& b, const Call& call, const GraphProto& body, const ScanLayout& layout, Values inputs) {
+Values scan_once(Builder& b, const Call& call, const GraphProto& body, const ScanLayout& layout,
+                 Values inputs) {
   const std::size_t states = layout.state_count;
   Values scanned;
   for (std::size_t i = 0; states + i < inputs.size(); ++i) {
@@ -99,15 +102,16 @@ Values scan_once(Builder& b, const Call& call, const GraphProto& body, const Sca
   }
   inputs.resize(states);
   const Dim length = scanned[0]->shape[0];
-  Values results = b.loop(b.from_dim(length), nullptr, inputs, [&](Builder& inner, Value* trip, Values arguments) {
-    for (Value* x : scanned) {
-      arguments.push_back(inner.gather(x, trip, 0));
-    }
-    const Values made = to_values(call.lower(inner, body, to_operands(arguments)));
-    require(made.size() >= states, "the body gives too few outputs");
-    const auto stacked = made.begin() + static_cast<std::ptrdiff_t>(states);
-    return Builder::Trip{nullptr, {made.begin(), stacked}, {stacked, made.end()}};
-  });
+  Values results =
+      b.loop(b.from_dim(length), nullptr, inputs, [&](Builder& inner, Value* trip, Values arguments) {
+        for (Value* x : scanned) {
+          arguments.push_back(inner.gather(x, trip, 0));
+        }
+        const Values made = to_values(call.lower(inner, body, to_operands(arguments)));
+        require(made.size() >= states, "the body gives too few outputs");
+        const auto stacked = made.begin() + static_cast<std::ptrdiff_t>(states);
+        return Builder::Trip{nullptr, {made.begin(), stacked}, {stacked, made.end()}};
+      });
   for (std::size_t i = 0; states + i < results.size(); ++i) {
     Value*& y = results[states + i];
     Dims shape = y->shape;

@@ -158,9 +158,10 @@ Operands causal_conv(Builder& b, Call& call) {
   past = past != nullptr ? past : b.filled(0, x->dtype, {x->shape[0], x->shape[1], history});
   Value* joined = b.concat({past, x}, 2);
   Value* bias = call.optional_input(2);
-  Value* y = compose::convolution(b, at_least_single(b, joined), to_window_major(b, at_least_single(b, weights)),
-                                  bias != nullptr ? at_least_single(b, bias) : nullptr,
-                                  {.dilations = {dilation}}, weights->shape[0].value(), Channels::first);
+  Value* y =
+      compose::convolution(b, at_least_single(b, joined), to_window_major(b, at_least_single(b, weights)),
+                           bias != nullptr ? at_least_single(b, bias) : nullptr, {.dilations = {dilation}},
+                           weights->shape[0].value(), Channels::first);
   if (call.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
     y = b.apply(Function::silu, y);
   }

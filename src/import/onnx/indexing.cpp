@@ -46,7 +46,8 @@ Operands scatter(Builder& b, Call& call, Scatter placement) {
     const DType wide = is_float(x->dtype) ? DType::f64 : DType::i64;
     Value* totals = sum(b.cast(x, wide), b.cast(updates, wide));
     Value* counts = sum(b.filled(1, wide, x->shape), b.filled(1, wide, updates->shape));
-    return {b.cast(is_float(wide) ? b.divide(totals, counts) : compose::floor_divide(b, totals, counts), x->dtype)};
+    return {b.cast(is_float(wide) ? b.divide(totals, counts) : compose::floor_divide(b, totals, counts),
+                   x->dtype)};
   }
   placement.combine = call.choice<Combine>("reduction", {{"none", Combine::replace},
                                                          {"add", Combine::add},
@@ -100,7 +101,8 @@ Operands compress(Builder& b, Call& call) {
 Operands unique(Builder& b, Call& call) {
   Value* x = call.has("axis") ? call.input(0) : to_flat(b, call.input(0));
   const int axis = normalize_axis(call.integer("axis", 0), x->rank());
-  return to_operands(b.emit_all(op::Unique{axis, call.flag("sorted", true), Dim::size_symbol("unique")}, {x}));
+  return to_operands(
+      b.emit_all(op::Unique{axis, call.flag("sorted", true), Dim::size_symbol("unique")}, {x}));
 }
 
 Operands top_k(Builder& b, Call& call) {

@@ -15,7 +15,8 @@ constexpr float kBertEpsilon = 1e-12F;
 struct Moments {
   Moments(Builder& b, Value* x, const Integers& axes, bool center = true)
       : mean(b.reduce(op::Reduction::mean, x, axes, true)),
-        variance(b.reduce(op::Reduction::mean, compose::square(b, center ? b.subtract(x, mean) : x), axes, true)) {}
+        variance(b.reduce(op::Reduction::mean, compose::square(b, center ? b.subtract(x, mean) : x), axes,
+                          true)) {}
 
   Value* mean;
   Value* variance;
@@ -105,7 +106,8 @@ Operands skip_layer_normalization(Builder& b, Call& call) {
   Value* bias = call.optional_input(center ? 4 : 3);
   Value* sum = b.add(bias != nullptr ? b.add(call.input(0), bias) : call.input(0), call.input(1));
   const float epsilon = call.real("epsilon", kBertEpsilon);
-  Value* y = layer_norm(b, sum, call.input(2), center ? call.optional_input(3) : nullptr, -1, epsilon, center);
+  Value* y =
+      layer_norm(b, sum, call.input(2), center ? call.optional_input(3) : nullptr, -1, epsilon, center);
   Operands outputs = with_statistics(b, y, sum, -1, epsilon, center);
   outputs.emplace_back(sum);
   return outputs;

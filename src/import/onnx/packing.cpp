@@ -69,7 +69,8 @@ struct Packing {
       group = {call.positive("radix"), call.positive("group_size")};
       require(group.radix >= 2, "the radix must be at least 2");
     }
-    group_bits.count = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(group.range() - 1)));
+    group_bits.count =
+        static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(group.range() - 1)));
     word_bits.count = 8 * static_cast<std::int64_t>(size_of(word_type));
   }
 
@@ -126,7 +127,8 @@ Operands matmul_n_bits(Builder& b, Call& call) {
   if (zeros != nullptr && zeros->dtype != DType::u8) {
     weights = b.multiply(b.subtract(b.cast(codes, scales->dtype), per_block(rows(zeros))), scales);
   } else {
-    zeros = zeros != nullptr ? per_block(unpack_bytes(b, rows(zeros), bits)) : b.scalar(1 << (bits - 1), DType::u8);
+    zeros = zeros != nullptr ? per_block(unpack_bytes(b, rows(zeros), bits))
+                             : b.scalar(1 << (bits - 1), DType::u8);
     weights = b.emit(op::Dequantize{}, {codes, scales, zeros});
   }
   Value* y = b.matmul(call.input(0), b.transpose(b.slice(without_runs(b, weights), 1, 0, depth), {1, 0}));
@@ -178,7 +180,8 @@ BlockFormat block_format(Call& call) {
        {"gguf:q5_0", {.bits = 5, .zero = 16}},
        {"gguf:q5_1", {.bits = 5, .has_offset = true}},
        {"gguf:q8_0", {.bits = 8}},
-       {"gguf:iq4_nl", {.levels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}}},
+       {"gguf:iq4_nl",
+        {.levels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}}},
        {"gguf:mxfp4",
         {.scale_is_exponent = true, .levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}}}});
 }
@@ -188,7 +191,8 @@ Operands dequantize_packed(Builder& b, Call& call) {
   const Dims shape = to_dims(call.integers("shape"));
   const Dims sizes = {format.scale_is_exponent ? 1 : 2, format.has_offset ? 2 : 0, format.bits == 5 ? 4 : 0,
                       format.bits == 8 ? 32 : 16};
-  Value* blocks = b.reshape(call.input(0), {floor_div(product(shape), Dim(32)), sizes[0] + sizes[1] + sizes[2] + sizes[3]});
+  Value* blocks = b.reshape(call.input(0),
+                            {floor_div(product(shape), Dim(32)), sizes[0] + sizes[1] + sizes[2] + sizes[3]});
   const std::vector<Value*> fields = compose::split(b, blocks, 1, sizes);
   const auto read_half = [&](Value* bytes) {
     Value* bits = b.cast(join_digits(b, b.cast(bytes, DType::i64), {256, 2}), DType::u16);
@@ -197,15 +201,18 @@ Operands dequantize_packed(Builder& b, Call& call) {
 
   Value* codes = b.cast(fields[3], DType::i8);
   if (format.bits < 8) {
-    codes = b.concat({b.apply(Function::bit_and, fields[3], 15), b.apply(Function::shift_right, fields[3], 4)}, 1);
+    codes = b.concat(
+        {b.apply(Function::bit_and, fields[3], 15), b.apply(Function::shift_right, fields[3], 4)}, 1);
   }
   if (format.bits == 5) {
     codes = b.add(codes, b.multiply(unpack_bytes(b, fields[2], 1), 16));
   }
-  Value* y = format.levels.empty() ? b.subtract(b.cast(codes, DType::f32), format.zero)
-                                   : b.gather(b.constant(Tensor::of({16}, format.levels)), b.cast(codes, DType::i32), 0);
-  y = b.multiply(y, format.scale_is_exponent ? b.apply(Function::power, 2, b.subtract(b.cast(fields[0], DType::f32), 128))
-                                             : read_half(fields[0]));
+  Value* y = format.levels.empty()
+                 ? b.subtract(b.cast(codes, DType::f32), format.zero)
+                 : b.gather(b.constant(Tensor::of({16}, format.levels)), b.cast(codes, DType::i32), 0);
+  y = b.multiply(y, format.scale_is_exponent
+                        ? b.apply(Function::power, 2, b.subtract(b.cast(fields[0], DType::f32), 128))
+                        : read_half(fields[0]));
   y = format.has_offset ? b.add(y, read_half(fields[1])) : y;
   return {b.cast(b.reshape(y, shape), call.dtype("output_dtype", DType::f32))};
 }

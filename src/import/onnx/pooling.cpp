@@ -37,7 +37,8 @@ Value* find_maxima(Builder& b, Value* x, Value* maxima, const Window& window) {
     excluded = b.apply(Function::bit_or, b.unsqueeze(excluded, {-2, -1}), in_padding);
     tap_axes.push_back(3 + 2 * i);
   }
-  excluded = b.apply(Function::bit_or, excluded, b.apply(Function::less, cells, b.unsqueeze(maxima, tap_axes)));
+  excluded =
+      b.apply(Function::bit_or, excluded, b.apply(Function::less, cells, b.unsqueeze(maxima, tap_axes)));
   Value* last = b.from_dim(std::numeric_limits<std::int64_t>::max());
   return b.reduce(op::Reduction::minimum, b.select(excluded, last, places), tap_axes, false);
 }
@@ -69,7 +70,8 @@ Operands max_pool(Builder& b, Call& call) {
 
 Operands max_unpool(Builder& b, Call& call) {
   Value* x = call.input(0);
-  const Window window = compose::make_window(pool_window(call), compose::spatial_sizes(x, compose::Channels::first));
+  const Window window =
+      compose::make_window(pool_window(call), compose::spatial_sizes(x, compose::Channels::first));
   Dims shape = x->shape;
   for (std::size_t i = 0; i < window.size(); ++i) {
     const WindowAxis& axis = window[i];
@@ -134,7 +136,8 @@ constexpr Operator kPoolingOperators[] = {
 }  // namespace
 
 Value* average_pool_layer(Builder& b, Call& call, Value* x, compose::Channels channels) {
-  const op::Pooling pooling = call.flag("count_include_pad") ? op::Pooling::padded_average : op::Pooling::average;
+  const op::Pooling pooling =
+      call.flag("count_include_pad") ? op::Pooling::padded_average : op::Pooling::average;
   return compose::pool(b, x, pooling, pool_window(call), channels);
 }
 

@@ -13,7 +13,8 @@ Value* scaled(Builder& b, Value* x, float factor) {
   if (factor == 1) {
     return x;
   }
-  return is_float(x->dtype) ? b.multiply(x, factor) : b.cast(b.multiply(b.cast(x, DType::f64), factor), x->dtype);
+  return is_float(x->dtype) ? b.multiply(x, factor)
+                            : b.cast(b.multiply(b.cast(x, DType::f64), factor), x->dtype);
 }
 
 /// alpha * x y, with either side transposed as the attributes say. Transposing a vector does nothing.

@@ -155,12 +155,24 @@ TensorProto Parser::read_tensor(Span message) {
   bool is_external = false;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
-      case 1: field.append_to(tensor.dims); break;
-      case 2: tensor.data_type = field.scalar(); break;
-      case 8: tensor.name = field.view(); break;
-      case 9: tensor.raw_data = field.bytes(); break;
-      case 13: read_external_entry(field.bytes(), external); break;
-      case 14: is_external = field.scalar() == 1; break;
+      case 1:
+        field.append_to(tensor.dims);
+        break;
+      case 2:
+        tensor.data_type = field.scalar();
+        break;
+      case 8:
+        tensor.name = field.view();
+        break;
+      case 9:
+        tensor.raw_data = field.bytes();
+        break;
+      case 13:
+        read_external_entry(field.bytes(), external);
+        break;
+      case 14:
+        is_external = field.scalar() == 1;
+        break;
     }
   });
   if (is_external) {
@@ -176,9 +188,15 @@ TensorProto Parser::read_sparse_tensor(Span message) {
   Shape dims;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
-      case 1: values = read_tensor(field.bytes()); break;
-      case 2: indices = read_tensor(field.bytes()); break;
-      case 3: field.append_to(dims); break;
+      case 1:
+        values = read_tensor(field.bytes());
+        break;
+      case 2:
+        indices = read_tensor(field.bytes());
+        break;
+      case 3:
+        field.append_to(dims);
+        break;
     }
   });
   values.sparse_indices = std::make_shared<TensorProto>(std::move(indices));
@@ -190,10 +208,18 @@ AttributeProto Parser::read_attribute(Span message) {
   AttributeProto attribute;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
-      case 1: attribute.name = field.view(); break;
-      case 2: attribute.real = field.scalar<float>(); break;
-      case 3: attribute.integer = field.scalar(); break;
-      case 4: attribute.text = field.view(); break;
+      case 1:
+        attribute.name = field.view();
+        break;
+      case 2:
+        attribute.real = field.scalar<float>();
+        break;
+      case 3:
+        attribute.integer = field.scalar();
+        break;
+      case 4:
+        attribute.text = field.view();
+        break;
       case 5:
         attribute.tensor = std::make_shared<TensorProto>(read_tensor(field.bytes()));
         break;
@@ -203,10 +229,18 @@ AttributeProto Parser::read_attribute(Span message) {
       case 7:
         field.append_to(attribute.reals);
         break;
-      case 8: field.append_to(attribute.integers); break;
-      case 9: attribute.texts.push_back(field.view()); break;
-      case 20: attribute.type = attribute_type(field.scalar()); break;
-      case 21: attribute.reference = field.view(); break;
+      case 8:
+        field.append_to(attribute.integers);
+        break;
+      case 9:
+        attribute.texts.push_back(field.view());
+        break;
+      case 20:
+        attribute.type = attribute_type(field.scalar());
+        break;
+      case 21:
+        attribute.reference = field.view();
+        break;
       case 22:
         attribute.tensor = std::make_shared<TensorProto>(read_sparse_tensor(field.bytes()));
         break;
@@ -219,13 +253,27 @@ NodeProto Parser::read_node(Span message) {
   NodeProto node;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
-      case 1: node.inputs.push_back(field.view()); break;
-      case 2: node.outputs.push_back(field.view()); break;
-      case 3: node.name = field.view(); break;
-      case 4: node.op_type = field.view(); break;
-      case 5: node.attributes.push_back(read_attribute(field.bytes())); break;
-      case 7: node.domain = read_domain(field); break;
-      case 8: node.overload = field.view(); break;
+      case 1:
+        node.inputs.push_back(field.view());
+        break;
+      case 2:
+        node.outputs.push_back(field.view());
+        break;
+      case 3:
+        node.name = field.view();
+        break;
+      case 4:
+        node.op_type = field.view();
+        break;
+      case 5:
+        node.attributes.push_back(read_attribute(field.bytes()));
+        break;
+      case 7:
+        node.domain = read_domain(field);
+        break;
+      case 8:
+        node.overload = field.view();
+        break;
     }
   });
   for (const std::string_view output : node.outputs) {
@@ -244,12 +292,24 @@ GraphProto Parser::read_graph(Span message) {
   GraphProto graph;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
-      case 1: graph.nodes.push_back(read_node(field.bytes())); break;
-      case 5: graph.initializers.push_back(read_tensor(field.bytes())); break;
-      case 11: graph.inputs.push_back(read_value_info(field.bytes())); break;
-      case 12: graph.outputs.push_back(read_value_info(field.bytes())); break;
-      case 13: graph.value_infos.push_back(read_value_info(field.bytes())); break;
-      case 15: graph.initializers.push_back(read_sparse_tensor(field.bytes())); break;
+      case 1:
+        graph.nodes.push_back(read_node(field.bytes()));
+        break;
+      case 5:
+        graph.initializers.push_back(read_tensor(field.bytes()));
+        break;
+      case 11:
+        graph.inputs.push_back(read_value_info(field.bytes()));
+        break;
+      case 12:
+        graph.outputs.push_back(read_value_info(field.bytes()));
+        break;
+      case 13:
+        graph.value_infos.push_back(read_value_info(field.bytes()));
+        break;
+      case 15:
+        graph.initializers.push_back(read_sparse_tensor(field.bytes()));
+        break;
     }
   });
   --depth_;
@@ -261,14 +321,30 @@ void Parser::read_function(Span message) {
   FunctionProto function;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
-      case 1: id.name = field.view(); break;
-      case 4: function.body.inputs.push_back({.name = field.view()}); break;
-      case 5: function.body.outputs.push_back({.name = field.view()}); break;
-      case 7: function.body.nodes.push_back(read_node(field.bytes())); break;
-      case 9: read_opset(field.bytes(), function.opsets); break;
-      case 10: id.domain = read_domain(field); break;
-      case 11: function.defaults.push_back(read_attribute(field.bytes())); break;
-      case 13: id.overload = field.view(); break;
+      case 1:
+        id.name = field.view();
+        break;
+      case 4:
+        function.body.inputs.push_back({.name = field.view()});
+        break;
+      case 5:
+        function.body.outputs.push_back({.name = field.view()});
+        break;
+      case 7:
+        function.body.nodes.push_back(read_node(field.bytes()));
+        break;
+      case 9:
+        read_opset(field.bytes(), function.opsets);
+        break;
+      case 10:
+        id.domain = read_domain(field);
+        break;
+      case 11:
+        function.defaults.push_back(read_attribute(field.bytes()));
+        break;
+      case 13:
+        id.overload = field.view();
+        break;
     }
   });
   model_.functions[id] = std::move(function);
@@ -277,11 +353,21 @@ void Parser::read_function(Span message) {
 ModelProto Parser::read_model(Span message) && {
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
-      case 2: model_.producer_name = field.view(); break;
-      case 3: model_.producer_version = field.view(); break;
-      case 7: model_.graph = read_graph(field.bytes()); break;
-      case 8: read_opset(field.bytes(), model_.opsets); break;
-      case 25: read_function(field.bytes()); break;
+      case 2:
+        model_.producer_name = field.view();
+        break;
+      case 3:
+        model_.producer_version = field.view();
+        break;
+      case 7:
+        model_.graph = read_graph(field.bytes());
+        break;
+      case 8:
+        read_opset(field.bytes(), model_.opsets);
+        break;
+      case 25:
+        read_function(field.bytes());
+        break;
     }
   });
   // The opsets follow the graph, so a file cut just there is still well formed.
@@ -301,11 +387,14 @@ std::vector<std::byte> listed_elements(const TensorProto& tensor, std::size_t wi
   Integers integers;
   for_each_field(tensor.message, [&](Field& field) {
     switch (field.number()) {
-      case 4: return field.append_to(floats);
-      case 10: return field.append_to(doubles);
+      case 4:
+        return field.append_to(floats);
+      case 10:
+        return field.append_to(doubles);
       case 5:
       case 7:
-      case 11: return field.append_to(integers);
+      case 11:
+        return field.append_to(integers);
     }
   });
   const Span reals = floats.empty() ? std::as_bytes(std::span(doubles)) : std::as_bytes(std::span(floats));

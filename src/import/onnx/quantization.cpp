@@ -28,7 +28,8 @@ Value* along_axis(Builder& b, Value* parameter, const Value* x, std::int64_t axi
 
 /// Applies `conversion(x, scale, zero_point)` with the parameters of each tensor, axis or block.
 template <class Conversion>
-Value* convert_linearly(Builder& b, Call& call, Value* x, Value* scale, Value* zero_point, Conversion conversion) {
+Value* convert_linearly(Builder& b, Call& call, Value* x, Value* scale, Value* zero_point,
+                        Conversion conversion) {
   const std::int64_t given_axis = call.integer("axis", 1);
   const std::int64_t block = call.integer("block_size", 0);
   if (block <= 0) {
@@ -52,8 +53,9 @@ Operands quantize_linear(Builder& b, Call& call) {
   const std::int64_t data_type = call.integer("output_dtype", 0);
   Operand zero_point = call.operand(2);
   if (zero_point.tensor == nullptr) {
-    zero_point = data_type == 0 ? b.scalar(0, DType::u8)
-                                : Operand(b.scalar(0, element_type(data_type).dtype), element_type(data_type));
+    zero_point = data_type == 0
+                     ? b.scalar(0, DType::u8)
+                     : Operand(b.scalar(0, element_type(data_type).dtype), element_type(data_type));
   }
   require(is_integer(zero_point.tensor->dtype), "quantising to floats is not supported");
 
@@ -92,8 +94,10 @@ Quantized quantize_dynamically(Builder& b, Value* x) {
   };
   Value* lowest = extreme(op::Reduction::minimum, Function::minimum);
   Value* range = b.subtract(extreme(op::Reduction::maximum, Function::maximum), lowest);
-  Value* scale = b.select(b.apply(Function::equal, range, 0.0), b.scalar(1, x->dtype), b.divide(range, 255.0));
-  Value* zero_point = b.emit(op::Quantize{}, {b.apply(Function::negate, lowest), scale, b.scalar(0, DType::u8)});
+  Value* scale =
+      b.select(b.apply(Function::equal, range, 0.0), b.scalar(1, x->dtype), b.divide(range, 255.0));
+  Value* zero_point =
+      b.emit(op::Quantize{}, {b.apply(Function::negate, lowest), scale, b.scalar(0, DType::u8)});
   return {b.emit(op::Quantize{}, {x, scale, zero_point}), scale, zero_point};
 }
 
@@ -109,7 +113,8 @@ Value* real_input(Builder& b, const Call& call, std::size_t index, std::int64_t 
   Value* codes = call.input(index);
   Value* scale = along_axis(b, b.cast(call.input(index + 1), DType::f32), codes, axis);
   Value* zero_point = along_axis(b, call.optional_input(index + 2), codes, axis);
-  return b.emit(op::Dequantize{}, {codes, scale, zero_point != nullptr ? zero_point : b.scalar(0, codes->dtype)});
+  return b.emit(op::Dequantize{},
+                {codes, scale, zero_point != nullptr ? zero_point : b.scalar(0, codes->dtype)});
 }
 
 /// Quantises with the scale at `index` and the zero point after it, which defaults to input 0's zero.
@@ -158,7 +163,8 @@ Operands qlinear_activation(Builder& b, Call& call) {
 }
 
 Operands qlinear_softmax(Builder& b, Call& call) {
-  return quantized_output(b, call, softmax_layer(b, call, real_input(b, call, 0), call.integer("opset"), false), 3);
+  return quantized_output(b, call,
+                          softmax_layer(b, call, real_input(b, call, 0), call.integer("opset"), false), 3);
 }
 
 Channels channel_order(Call& call) {
@@ -166,7 +172,8 @@ Channels channel_order(Call& call) {
 }
 
 Operands qlinear_average_pool(Builder& b, Call& call) {
-  return quantized_output(b, call, average_pool_layer(b, call, real_input(b, call, 0), channel_order(call)), 3);
+  return quantized_output(b, call, average_pool_layer(b, call, real_input(b, call, 0), channel_order(call)),
+                          3);
 }
 
 Operands qlinear_global_average_pool(Builder& b, Call& call) {
@@ -185,7 +192,8 @@ Operands qlinear_concat(Builder& b, Call& call) {
 }
 
 Operands qlinear_where(Builder& b, Call& call) {
-  return quantized_output(b, call, b.select(call.input(0), real_input(b, call, 1), real_input(b, call, 4)), 7);
+  return quantized_output(b, call, b.select(call.input(0), real_input(b, call, 1), real_input(b, call, 4)),
+                          7);
 }
 
 // Integer operators --------------------------------------------------------------------------------------
@@ -220,8 +228,10 @@ Value* exact_product(Builder& b, Value* x, Value* weights) {
   return compose::fold(b, Function::add, sums);
 }
 
-Value* centered_input(Builder& b, const Call& call, std::size_t index, std::size_t zero_index, std::int64_t axis) {
-  return centered(b, call.input(index), along_axis(b, call.optional_input(zero_index), call.input(index), axis));
+Value* centered_input(Builder& b, const Call& call, std::size_t index, std::size_t zero_index,
+                      std::int64_t axis) {
+  return centered(b, call.input(index),
+                  along_axis(b, call.optional_input(zero_index), call.input(index), axis));
 }
 
 Operands matmul_integer(Builder& b, Call& call) {
@@ -254,12 +264,14 @@ Operands conv_integer(Builder& b, Call& call) {
   Value* weights = centered_input(b, call, 1, 3, 0);
   Value* kernel = to_window_major(b, weights);
   if (call.positive("group", 1) == 1) {
-    const Window window = compose::make_window(conv_window(call, weights), compose::spatial_sizes(x, Channels::first));
+    const Window window =
+        compose::make_window(conv_window(call, weights), compose::spatial_sizes(x, Channels::first));
     Value* patches = gather_windows(b, b.move_axis(x, 1, -1), window);
     return {b.move_axis(exact_product(b, patches, compose::flatten(b, kernel, -1)), -1, 1)};
   }
   const bool is_depthwise = weights->shape[1] == 1;
-  const DType dtype = is_depthwise && sums_fit_float(b, kernel, axes_between(0, x->rank() - 1)) ? DType::f32 : DType::i32;
+  const DType dtype =
+      is_depthwise && sums_fit_float(b, kernel, axes_between(0, x->rank() - 1)) ? DType::f32 : DType::i32;
   return {b.cast(conv_layer(b, call, b.cast(x, dtype), b.cast(weights, dtype), nullptr), DType::i32)};
 }
 
@@ -307,7 +319,8 @@ constexpr Operator kQuantizationOperators[] = {
 }  // namespace
 
 Value* centered(Builder& b, Value* codes, Value* zero_point) {
-  require(codes->dtype == DType::i8 || codes->dtype == DType::u8, "it takes int8 or uint8, not {}", name_of(codes->dtype));
+  require(codes->dtype == DType::i8 || codes->dtype == DType::u8, "it takes int8 or uint8, not {}",
+          name_of(codes->dtype));
   Value* real = b.cast(codes, DType::f32);
   return zero_point != nullptr ? b.subtract(real, b.cast(zero_point, DType::f32)) : real;
 }

@@ -180,8 +180,11 @@ Operands lstm(Builder& b, Call& call) {
 /// Its weights are [directions, inputs, 4 * H]. The activations stay in float32.
 Operands quantized_lstm(Builder& b, Call& call) {
   const auto weights = [&](std::size_t index, std::size_t scale_index) {
-    const auto parameter = [&](std::size_t i) { return b.unsqueeze(compose::flatten(b, call.input(i), 1), {1}); };
-    Value* real = b.emit(op::Dequantize{}, {call.input(index), parameter(scale_index), parameter(scale_index + 1)});
+    const auto parameter = [&](std::size_t i) {
+      return b.unsqueeze(compose::flatten(b, call.input(i), 1), {1});
+    };
+    Value* real =
+        b.emit(op::Dequantize{}, {call.input(index), parameter(scale_index), parameter(scale_index + 1)});
     return b.transpose(real, {0, 2, 1});
   };
   return lstm_with(b, call, weights(1, 8), weights(2, 10));

@@ -90,7 +90,8 @@ Operands log_cumulative_sum_exp(Builder& b, Call& call) {
   const std::int64_t axis = call.integer("axis", 0);
   const std::int64_t length = compose::size_at(x, axis).value();
   for (std::int64_t reach = 1; reach < length; reach *= 2) {
-    Value* joined = log_add_exp(b, b.slice(x, axis, 0, length - reach), b.slice(x, axis, reach, length - reach));
+    Value* joined =
+        log_add_exp(b, b.slice(x, axis, 0, length - reach), b.slice(x, axis, reach, length - reach));
     x = b.concat({b.slice(x, axis, 0, reach), joined}, axis);
   }
   return {b.cast(x, call.input(0)->dtype)};
@@ -175,8 +176,9 @@ constexpr Operator kReductionOperators[] = {
 }  // namespace
 
 Value* softmax_layer(Builder& b, Call& call, Value* x, std::int64_t opset, bool logarithm) {
-  return along_classes(b, call, x, opset,
-                       [&](Value* scores, int axis) { return b.emit(op::Softmax{axis, logarithm}, {scores}); });
+  return along_classes(b, call, x, opset, [&](Value* scores, int axis) {
+    return b.emit(op::Softmax{axis, logarithm}, {scores});
+  });
 }
 
 OperatorTable reduction_operators() {

@@ -23,7 +23,8 @@ Dim scaled_size(Builder& b, const Dim& size, float scale) {
   return dim_of(b, b.cast(b.multiply(b.from_dim(size, DType::f32), scale), DType::i64));
 }
 
-std::vector<op::ResizeAxis> axes_from_scales(Builder& b, const Dims& sizes, const std::vector<float>& scales) {
+std::vector<op::ResizeAxis> axes_from_scales(Builder& b, const Dims& sizes,
+                                             const std::vector<float>& scales) {
   require(scales.size() == sizes.size(), "{} scales were given for {} axes", scales.size(), sizes.size());
   std::vector<op::ResizeAxis> axes;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
@@ -87,7 +88,8 @@ Operands upsample(Builder& b, Call& call) {
   // The nearest cell is the one before where an axis grows, and the one after where it shrinks.
   for (const bool shrinking : {true, false}) {
     std::vector<float> step = scales;
-    std::ranges::replace_if(step, [&](float scale) { return (scale < 1) != shrinking; }, 1.0F);
+    std::ranges::replace_if(
+        step, [&](float scale) { return (scale < 1) != shrinking; }, 1.0F);
     how.axes = axes_from_scales(b, x->shape, step);
     how.rounding = shrinking ? op::Rounding::ceil : op::Rounding::floor;
     x = std::ranges::count(step, 1.0F) == x->rank() ? x : resample(b, x, how);
@@ -100,14 +102,14 @@ op::Resize resize_attributes(Call& call) {
   using op::Rounding;
   return {
       .interpolation = resize_mode(call),
-      .coordinates = call.choice<Coordinates>("coordinate_transformation_mode",
-                                              {{"half_pixel", Coordinates::half_pixel},
-                                               {"half_pixel_symmetric", Coordinates::half_pixel_symmetric},
-                                               {"pytorch_half_pixel", Coordinates::pytorch_half_pixel},
-                                               {"tf_half_pixel_for_nn", Coordinates::tf_half_pixel_for_nearest},
-                                               {"align_corners", Coordinates::align_corners},
-                                               {"asymmetric", Coordinates::asymmetric},
-                                               {"tf_crop_and_resize", Coordinates::crop}}),
+      .coordinates = call.choice<Coordinates>(
+          "coordinate_transformation_mode", {{"half_pixel", Coordinates::half_pixel},
+                                             {"half_pixel_symmetric", Coordinates::half_pixel_symmetric},
+                                             {"pytorch_half_pixel", Coordinates::pytorch_half_pixel},
+                                             {"tf_half_pixel_for_nn", Coordinates::tf_half_pixel_for_nearest},
+                                             {"align_corners", Coordinates::align_corners},
+                                             {"asymmetric", Coordinates::asymmetric},
+                                             {"tf_crop_and_resize", Coordinates::crop}}),
       .rounding = call.choice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::half_down},
                                                          {"round_prefer_ceil", Rounding::half_up},
                                                          {"floor", Rounding::floor},
@@ -132,8 +134,9 @@ Operands resize(Builder& b, Call& call) {
   call.ignore({"keep_aspect_ratio_policy"});  // it does not bear on scales
   Value* wanted = call.filled_input(3);
   std::vector<op::ResizeAxis> resized =
-      wanted != nullptr ? axes_from_sizes(call, sizes, b.dims_of(wanted))
-                        : axes_from_scales(b, sizes, to_vector<float>(b.constant_of(call.input(2), "scales")));
+      wanted != nullptr
+          ? axes_from_sizes(call, sizes, b.dims_of(wanted))
+          : axes_from_scales(b, sizes, to_vector<float>(b.constant_of(call.input(2), "scales")));
 
   op::Resize how = resize_attributes(call);
   if (how.coordinates == op::Coordinates::crop) {
@@ -162,7 +165,8 @@ Operands grid_sample(Builder& b, Call& call) {
                                                            {"cubic", Interpolation::cubic},
                                                            {"bicubic", Interpolation::cubic}}),
       .border = call.choice<Border>(
-          "padding_mode", {{"zeros", Border::zeros}, {"border", Border::clamp}, {"reflection", Border::reflect}}),
+          "padding_mode",
+          {{"zeros", Border::zeros}, {"border", Border::clamp}, {"reflection", Border::reflect}}),
       .align_corners = call.flag("align_corners"),
   };
   return {b.move_axis(b.emit(how, {b.move_axis(call.input(0), 1, -1), call.input(1)}), -1, 1)};

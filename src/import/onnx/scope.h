@@ -45,8 +45,7 @@ class Scope {
 
   Operands lower_body(Builder& b, const GraphProto& graph, const Operands& inputs);
   Operands lower_node(Builder& b, const NodeProto& node) const;
-  Operands expand(Builder& b, const NodeProto& node, const FunctionProto& function,
-                  Operands inputs) const;
+  Operands expand(Builder& b, const NodeProto& node, const FunctionProto& function, Operands inputs) const;
   Attributes attributes_of(const NodeProto& node) const;
   std::int64_t opset_of(const NodeProto& node) const;
 

@@ -25,7 +25,8 @@ Operands dft(Builder& b, Call& call) {
   Value* x = call.input(0);
   Value* given_axis = call.optional_input(2);
   const std::int64_t usual_axis = call.opset() < 20 ? call.integer("axis", 1) : -2;
-  const int axis = normalize_axis(given_axis != nullptr ? integer_of(b, given_axis, "axis") : usual_axis, x->rank());
+  const int axis =
+      normalize_axis(given_axis != nullptr ? integer_of(b, given_axis, "axis") : usual_axis, x->rank());
   require(axis < x->rank() - 1, "the last axis holds the parts of a number, and cannot be transformed");
   const bool inverse = call.flag("inverse");
   const bool one_sided = call.flag("onesided");
@@ -66,7 +67,8 @@ Operands stft(Builder& b, Call& call) {
 Operands cosine_window(Builder& b, Call& call, const std::vector<double>& weights) {
   const Dim size = dim_of(b, call.input(0));
   Value* period = b.from_dim(call.flag("periodic", true) ? size : size - 1, DType::f64);
-  Value* angles = b.divide(b.multiply(b.cast(compose::iota(b, size), DType::f64), 2 * std::numbers::pi), period);
+  Value* angles =
+      b.divide(b.multiply(b.cast(compose::iota(b, size), DType::f64), 2 * std::numbers::pi), period);
   Value* window = b.scalar(weights[0], DType::f64);
   for (std::size_t k = 1; k < weights.size(); ++k) {
     Value* harmonic = b.apply(Function::cos, b.multiply(angles, static_cast<double>(k)));
@@ -100,7 +102,9 @@ Operands mel_weight_matrix(Builder& b, Call& call) {
   const double lowest = std::log1p(real_of(b, call.input(3), "lower_edge_hertz") / kCornerHertz);
   const double highest = std::log1p(real_of(b, call.input(4), "upper_edge_hertz") / kCornerHertz);
 
-  const auto reals = [&](const Dim& count, int trailing) { return b.cast(compose::iota(b, count, trailing), DType::f64); };
+  const auto reals = [&](const Dim& count, int trailing) {
+    return b.cast(compose::iota(b, count, trailing), DType::f64);
+  };
   const double spacing = (highest - lowest) / (static_cast<double>(bands) + 2);
   Value* mels = b.add(b.multiply(reals(Dim(bands) + 2, 0), spacing), lowest);
   Value* hertz = b.multiply(compose::expm1(b, mels), kCornerHertz);
@@ -116,8 +120,9 @@ Operands mel_weight_matrix(Builder& b, Call& call) {
 }
 
 constexpr Operator kSignalOperators[] = {
-    {"BlackmanWindow", blackman_window},    {"DFT", dft},   {"HammingWindow", hamming_window},
-    {"HannWindow", hann_window}, {"MelWeightMatrix", mel_weight_matrix}, {"STFT", stft},
+    {"BlackmanWindow", blackman_window},    {"DFT", dft},
+    {"HammingWindow", hamming_window},      {"HannWindow", hann_window},
+    {"MelWeightMatrix", mel_weight_matrix}, {"STFT", stft},
 };
 
 }  // namespace

@@ -25,12 +25,14 @@ Value* unpadded_keys(Builder& b, Value* mask, const Dim& batch, const Dim& keys)
   if (mask->shape[0] == batch) {
     return precedes(0);
   }
-  require(mask->shape[0].value() == 2 * batch.value(), "a mask of shape {} is not supported", to_string(mask->shape));
+  require(mask->shape[0].value() == 2 * batch.value(), "a mask of shape {} is not supported",
+          to_string(mask->shape));
   return b.apply(Function::bit_and, precedes(0), b.apply(Function::bit_not, precedes(batch)));
 }
 
 /// What Attention and MultiHeadAttention share once the heads are apart.
-AttentionStages attend_with_masks(Builder& b, Call& call, AttentionInputs inputs, Value* padding, Value* bias) {
+AttentionStages attend_with_masks(Builder& b, Call& call, AttentionInputs inputs, Value* padding,
+                                  Value* bias) {
   require_rank(inputs.key, 4, "the key");
   const Dim queries = inputs.query->shape[2];
   const Dim keys = inputs.key->shape[2];
@@ -78,7 +80,8 @@ Operands projecting_attention(Builder& b, Call& call) {
   if (Value* bias = call.optional_input(2)) {
     projected = b.add(projected, bias);
   }
-  return self_attention(b, call, projected, call.optional_input(3), call.optional_input(4), call.optional_input(5));
+  return self_attention(b, call, projected, call.optional_input(3), call.optional_input(4),
+                        call.optional_input(5));
 }
 
 Operands quantized_attention(Builder& b, Call& call) {
@@ -106,23 +109,27 @@ Operands multi_head_attention(Builder& b, Call& call) {
   for (std::int64_t i = 0; i < 3; ++i) {
     // A key and a value that come as heads are a cache, to which the bias has been added.
     if (Value*& x = projections[i]; i == 0 || x->rank() != 4) {
-      x = split_heads(b, bias != nullptr ? b.add(x, b.slice(bias, 0, width * i, compose::size_at(x, -1))) : x, heads);
+      x = split_heads(b, bias != nullptr ? b.add(x, b.slice(bias, 0, width * i, compose::size_at(x, -1))) : x,
+                      heads);
     }
   }
   const AttentionInputs inputs = {projections[0], after_past(b, call.optional_input(6), projections[1]),
                                   after_past(b, call.optional_input(7), projections[2])};
-  const AttentionStages stages = attend_with_masks(b, call, inputs, call.optional_input(4), call.optional_input(5));
+  const AttentionStages stages =
+      attend_with_masks(b, call, inputs, call.optional_input(4), call.optional_input(5));
   return {merge_heads(b, stages.result), inputs.key, inputs.value};
 }
 
 /// The rows of the two tables that begin at input `first`, applied at each of `positions` [batch, length].
-Value* rotate_at(Builder& b, const Call& call, Value* heads, Value* positions, std::size_t first, bool interleaved) {
+Value* rotate_at(Builder& b, const Call& call, Value* heads, Value* positions, std::size_t first,
+                 bool interleaved) {
   return rotate_heads(b, heads, b.gather(call.input(first), positions, 0),
                       b.gather(call.input(first + 1), positions, 0), interleaved);
 }
 
 Operands rotary_embedding_by_position(Builder& b, Call& call) {
-  require(call.real("scale", 1) == 1 && !call.flag("is_packed_batching"), "scale and is_packed_batching are not supported");
+  require(call.real("scale", 1) == 1 && !call.flag("is_packed_batching"),
+          "scale and is_packed_batching are not supported");
   call.ignore({"rotary_embedding_dim"});  // the tables' width gives it
   Value* x = call.input(0);
   const std::int64_t given_heads = call.integer("num_heads", 0);
@@ -173,7 +180,8 @@ Operands group_query_attention(Builder& b, Call& call) {
   const auto cached = [&](Value* past, Value* fresh) {
     past = past != nullptr ? past : b.slice(fresh, 2, 0, 0);
     Value* cache = compose::fit(b, past, 2, max(compose::size_at(past, 2), total));
-    return b.emit(op::ScatterElements{2}, {cache, b.expand(b.unsqueeze(positions, {1, 3}), fresh->shape), fresh});
+    return b.emit(op::ScatterElements{2},
+                  {cache, b.expand(b.unsqueeze(positions, {1, 3}), fresh->shape), fresh});
   };
   Value* all_keys = cached(call.optional_input(3), inputs.key);
   Value* all_values = cached(call.optional_input(4), inputs.value);
@@ -181,7 +189,9 @@ Operands group_query_attention(Builder& b, Call& call) {
   inputs.value = b.slice(all_values, 2, 0, total);
 
   const std::int64_t window = call.integer("local_window_size", -1);
-  inputs.mask(b, visible_band(b, queries, total, b.unsqueeze(offsets, {2, 3}), window > 0 ? window - 1 : -1, 0), kNeverSeen);
+  inputs.mask(b,
+              visible_band(b, queries, total, b.unsqueeze(offsets, {2, 3}), window > 0 ? window - 1 : -1, 0),
+              kNeverSeen);
   inputs.add_bias(b, call.optional_input(10));
   return {merge_heads(b, attend(b, inputs).result), all_keys, all_values};
 }
