@@ -32,7 +32,8 @@ PROGRAMS = {
         g (float[3,4] x) => (float[?,4] y, float[?] sums) <float limit = {100}, bool go = {1}> {
             y, sums = Loop ("", go, x) <
                 body = b (int64 i, bool c, float[?,4] v) => (bool d, float[?,4] w, float s) {
-                    w = Concat <axis = 0> (v, x)  s = ReduceL1 <keepdims = 0> (w)  d = Less (s, limit) }> }""",
+                    w = Concat <axis = 0> (v, x)  s = ReduceL1 <keepdims = 0> (w)
+                    d = Less (s, limit) }> }""",
     "a scan in reverse": """
         g (float[3,4] x) => (float[3] y, float[3,4] z) <float[3] zeros = {0, 0, 0}> {
             y, z = Scan (zeros, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1],

@@ -101,7 +101,7 @@ def test_weights_of_over_two_gigabytes(tmp_path):
     with (tmp_path / "weights.bin").open("wb") as file:
         for i in range(layers):
             tensor = inputs[f"w{i}"] = onnx.TensorProto(
-                dims=matrix.shape, data_type="FLOAT", data_location="EXTERNAL"
+                dims=matrix.shape, data_type=onnx.TensorProto.FLOAT, data_location=onnx.TensorProto.EXTERNAL
             )
             tensor.external_data.add(key="location", value="weights.bin")
             tensor.external_data.add(key="offset", value=str(file.tell()))
