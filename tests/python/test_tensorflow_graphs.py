@@ -178,5 +178,5 @@ def test_refusals(message, tmp_path):
 def test_a_file_cut_short_is_refused(tmp_path):
     content = graph_def_of(lambda x: x @ normal(3, 300)).SerializeToString()
     (tmp_path / "model.pb").write_bytes(content[: len(content) // 2])
-    with pytest.raises(strop.Error, match=r"model\.pb: .*cut short"):
+    with pytest.raises(strop.Error, match=r"model\.pb: .*truncated"):
         strop.load(tmp_path / "model.pb")
