@@ -7,7 +7,6 @@
 #include <string_view>
 
 namespace strop::cli {
-namespace {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
@@ -34,8 +33,6 @@ Shape parse_shape(std::string_view text) {
   }
   return shape;
 }
-
-}  // namespace
 
 void add_shape(const std::string& text, Options& options) {
   const std::size_t equals = text.rfind('=');

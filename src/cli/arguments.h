@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "measure/benchmark.h"
+#include "report/timing.h"
 #include "strop/engine.h"
 
 namespace strop::cli {
@@ -21,12 +24,22 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> inputs;
   bool verbose = false;
-  /// What the command writes: `run`'s folder, `build`'s engine or `bench`'s JSON.
+  /// What the command writes: `run`'s folder, `build`'s engine or the JSON of `bench` and `profile`.
   std::string destination;
   BenchmarkSettings benchmark;
+  std::string baseline;
+  std::optional<double> most_slowdown;  ///< in percent
+  std::string trace;
+  std::string html;
+  ProfileTables tables;
 };
 
-/// Adds "NAME=1x3x224x224", where "?" leaves a size open, or the range "NAME=MIN:OPT:MAX".
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// Reads "1x3x224x224", where "?" leaves a size open, or "scalar".
+Shape parse_shape(std::string_view text);
+
+/// Adds "NAME=1x3x224x224", or the range "NAME=MIN:OPT:MAX".
 void add_shape(const std::string& text, Options& options);
 
 struct InputFile {

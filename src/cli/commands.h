@@ -9,6 +9,7 @@ namespace strop::cli {
 void run(const Arguments& arguments);
 void build(const Arguments& arguments);
 void bench(const Arguments& arguments);
+void profile(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void list_operators();
 void list_cache();

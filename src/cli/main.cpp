@@ -109,12 +109,7 @@ void add_build(CLI::App& app, Arguments& arguments) {
   command.add_option("-o", arguments.destination, "Write the engine here")->type_name("FILE")->required();
 }
 
-void add_bench(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = add_command(app, arguments,
-                                  {"bench", "Time a model",
-                                   "  strop bench model.tflite --threads 1\n"
-                                   "  strop bench model.onnx --shape image=8x3x224x224 --json times.json",
-                                   bench});
+void add_timing_options(CLI::App& command, Arguments& arguments) {
   BenchmarkSettings& settings = arguments.benchmark;
   add_input_option(command, arguments);
   command.add_option("--json", arguments.destination, "Write the figures as JSON; - is standard output")
@@ -128,6 +123,51 @@ void add_bench(CLI::App& app, Arguments& arguments) {
   command.add_option("--warm-up", settings.warm_up_seconds, "Run untimed for this long first (default: 0.2)")
       ->type_name("SECONDS")
       ->check(at_least(0));
+  CLI::Option* const baseline =
+      command.add_option("--baseline", arguments.baseline, "Compare with the JSON of an earlier run")
+          ->type_name("FILE");
+  command
+      .add_option("--max-slowdown", arguments.most_slowdown,
+                  "Fail if surely this much slower than the baseline")
+      ->type_name("PERCENT")
+      ->check(at_least(0))
+      ->needs(baseline);
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, arguments,
+                                  {"bench", "Time a model",
+                                   "  strop bench model.onnx --shape image=8x3x224x224 --json times.json\n"
+                                   "  strop bench model.onnx --baseline times.json --max-slowdown 5\n"
+                                   "  strop bench model.tflite --threads 1 --streams 2 --rate 30",
+                                   bench});
+  add_timing_options(command, arguments);
+  command.add_option("--streams", arguments.benchmark.streams, "Run this many callers at once")
+      ->type_name("N")
+      ->check(at_least(1));
+  command.add_option("--rate", arguments.benchmark.rate, "Start this many runs a second in each stream")
+      ->type_name("HZ")
+      ->check(at_least(0));
+}
+
+void add_profile(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, arguments,
+                                  {"profile", "Show where a model's time goes",
+                                   "  strop profile model.onnx --table time --top 20\n"
+                                   "  strop profile model.onnx --json before.json --trace trace.json\n"
+                                   "  strop profile model.onnx --baseline before.json --html report.html",
+                                   profile});
+  add_timing_options(command, arguments);
+  command.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  command.add_option("--html", arguments.html, "Write a self-contained page")->type_name("FILE");
+  command.add_option("--table", arguments.tables.names, "Print only these tables")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(ProfileTables().names))
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--top", arguments.tables.top, "Rank this many layers by time and memory (default: 10)")
+      ->type_name("N")
+      ->check(at_least(1));
 }
 
 void add_inspect(CLI::App& app, Arguments& arguments) {
@@ -161,6 +201,7 @@ int parse_and_run(int count, char** words) {
   add_run(app, arguments);
   add_build(app, arguments);
   add_bench(app, arguments);
+  add_profile(app, arguments);
   add_inspect(app, arguments);
   add_operators(app);
   add_cache(app);

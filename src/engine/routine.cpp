@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/timeline.h"
 #include "reference/run_node.h"
 
 namespace strop {
@@ -44,21 +45,15 @@ void Routine::prepare(const Bindings& bindings, bool tune) const {
 
 std::vector<Layer> Routine::layers() const {
   std::vector<Layer> all;
-  const auto append = [&](std::vector<Layer> layers) {
-    const int first = static_cast<int>(all.size());
-    for (Layer& layer : layers) {
-      for (int& producer : layer.producers) {
-        producer += first;
-      }
-      all.push_back(std::move(layer));
-    }
-  };
   for (std::size_t index = 0; index < parts_.size(); ++index) {
     const Parts& parts = parts_[index];
-    append(parts.stage ? parts.stage->layers()
-                       : std::vector{unplanned_layer(*schedule_.steps[index].node, "host")});
+    if (parts.stage) {
+      append_layers(parts.stage->layers(), all);
+    } else {
+      all.push_back(unplanned_layer(*schedule_.steps[index].node, std::string(kHostTactic)));
+    }
     for (const Routine& subroutine : parts.subroutines) {
-      append(subroutine.layers());
+      append_layers(subroutine.layers(), all);
     }
   }
   return all;
@@ -75,7 +70,8 @@ RoutineRunner::RoutineRunner(const Routine& routine, Workspace& workspace)
   }
 }
 
-std::vector<Tensor> RoutineRunner::run(std::span<const Tensor> arguments, Bindings bindings) {
+std::vector<Tensor> RoutineRunner::run(std::span<const Tensor> arguments, Bindings bindings,
+                                       Timeline* timeline) {
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (const Dims& declared = routine_.arguments_[index]->shape; !is_constant(declared)) {
       bind_symbols(declared, arguments[index].shape(), bindings);
@@ -85,9 +81,9 @@ std::vector<Tensor> RoutineRunner::run(std::span<const Tensor> arguments, Bindin
   for (std::size_t index = 0; index < parts_.size(); ++index) {
     const Schedule::Step& step = routine_.schedule_.steps[index];
     if (step.stage) {
-      run_stage(step, *parts_[index].stage, bindings);
+      run_stage(step, *parts_[index].stage, bindings, timeline);
     } else {
-      run_dynamic(step, parts_[index].subroutines, bindings);
+      run_dynamic(step, parts_[index].subroutines, bindings, timeline);
     }
     for (const std::size_t slot : step.releases) {
       slots_[slot].reset();
@@ -96,7 +92,8 @@ std::vector<Tensor> RoutineRunner::run(std::span<const Tensor> arguments, Bindin
   return tensors_in(routine_.schedule_.results);
 }
 
-void RoutineRunner::run_stage(const Schedule::Step& step, StageRunner& stage, const Bindings& bindings) {
+void RoutineRunner::run_stage(const Schedule::Step& step, StageRunner& stage, const Bindings& bindings,
+                              Timeline* timeline) {
   const StagePlan& plan = stage.select(bindings);
   reads_.clear();
   for (const std::size_t slot : step.inputs) {
@@ -109,18 +106,21 @@ void RoutineRunner::run_stage(const Schedule::Step& step, StageRunner& stage, co
     const FixedType& type = plan.outputs[writes_.size()];
     writes_.push_back(slots_[slot].emplace(type.dtype, type.shape).data());
   }
-  stage.run(reads_, writes_);
+  stage.run(reads_, writes_, timeline);
 }
 
 void RoutineRunner::run_dynamic(const Schedule::Step& step, std::vector<RoutineRunner>& subroutines,
-                                Bindings& bindings) {
+                                Bindings& bindings, Timeline* timeline) {
   const auto run_subgraph = [&](std::size_t which, const std::vector<Tensor>& inputs) {
-    return subroutines[which].run(inputs, bindings);
+    return subroutines[which].run(inputs, bindings, timeline);
   };
   std::vector<Tensor> results =
       reference::run_node(*step.node, tensors_in(step.inputs), bindings, run_subgraph);
   for (std::size_t index = 0; index < results.size(); ++index) {
     slots_[step.outputs[index]] = std::move(results[index]);
+  }
+  if (timeline != nullptr) {
+    timeline->finish_on_host(*step.node);
   }
 }
 

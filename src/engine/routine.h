@@ -48,8 +48,8 @@ class RoutineRunner {
   RoutineRunner(const Routine& routine, Workspace& workspace);
 
   /// From the graph's arguments to its results, which may share elements with them, with constants and with
-  /// each other. `bindings` has the symbols of enclosing graphs.
-  std::vector<Tensor> run(std::span<const Tensor> arguments, Bindings bindings);
+  /// each other. `bindings` has the symbols of enclosing graphs. `timeline` may be null.
+  std::vector<Tensor> run(std::span<const Tensor> arguments, Bindings bindings, Timeline* timeline);
 
  private:
   struct Parts {
@@ -57,8 +57,10 @@ class RoutineRunner {
     std::vector<RoutineRunner> subroutines;
   };
 
-  void run_stage(const Schedule::Step& step, StageRunner& stage, const Bindings& bindings);
-  void run_dynamic(const Schedule::Step& step, std::vector<RoutineRunner>& subroutines, Bindings& bindings);
+  void run_stage(const Schedule::Step& step, StageRunner& stage, const Bindings& bindings,
+                 Timeline* timeline);
+  void run_dynamic(const Schedule::Step& step, std::vector<RoutineRunner>& subroutines, Bindings& bindings,
+                   Timeline* timeline);
   std::vector<Tensor> tensors_in(const std::vector<std::size_t>& slots) const;
 
   const Routine& routine_;

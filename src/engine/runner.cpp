@@ -34,11 +34,11 @@ Runner::Runner(std::shared_ptr<const Network> network)
       shelves_(network_->ports().outputs.size()),
       random_key_(Tensor::zeros(DType::i64, {2})) {}
 
-std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
+std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, Timeline* timeline) {
   select(inputs);
   std::vector<Tensor> outputs;
   if (in_stages_) {
-    outputs = run_in_stages(inputs);
+    outputs = run_in_stages(inputs, timeline);
     std::ranges::transform(outputs, outputs.begin(), &Tensor::clone);
   } else {
     const std::size_t count = plan_->outputs.size() - states_.size();
@@ -46,7 +46,7 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
     for (const FixedType& type : std::span(plan_->outputs).first(count)) {
       outputs.push_back(shelves_[outputs.size()].take(type.dtype, type.shape));
     }
-    run_whole(inputs, outputs);
+    run_whole(inputs, outputs, timeline);
   }
   advance_states();
   return outputs;
@@ -64,7 +64,7 @@ void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs
 
   select(inputs);
   if (in_stages_) {
-    const std::vector<Tensor> results = run_in_stages(inputs);
+    const std::vector<Tensor> results = run_in_stages(inputs, nullptr);
     for (std::size_t index = 0; index < count; ++index) {
       check_output(outputs, index, results[index].dtype(), results[index].shape());
       copy_elements(results[index], outputs[index]);
@@ -73,7 +73,7 @@ void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs
     for (std::size_t index = 0; index < count; ++index) {
       check_output(outputs, index, plan_->outputs[index].dtype, plan_->outputs[index].shape);
     }
-    run_whole(inputs, outputs);
+    run_whole(inputs, outputs, nullptr);
   }
   advance_states();
 }
@@ -158,23 +158,23 @@ void Runner::adopt(std::shared_ptr<const Lowering> lowering) {
   lowering_ = std::move(lowering);
 }
 
-void Runner::run_whole(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+void Runner::run_whole(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Timeline* timeline) {
   std::ranges::transform(inputs, reads_.begin(), &Tensor::data);
   std::ranges::transform(outputs, writes_.begin(), &Tensor::data);
   for (std::size_t index = 0; index < states_.size(); ++index) {
     reads_[inputs.size() + index] = states_[index]->current.data();
     writes_[outputs.size() + index] = states_[index]->next.data();
   }
-  with_context(network_->origin().name, [&] { whole_->run(reads_, writes_); });
+  with_context(network_->origin().name, [&] { whole_->run(reads_, writes_, timeline); });
 }
 
-std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs) {
+std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs, Timeline* timeline) {
   std::vector<Tensor> arguments(inputs.begin(), inputs.end());
   for (const StateBuffers* state : states_) {
     arguments.push_back(state->current);
   }
   std::vector<Tensor> results =
-      with_context(network_->origin().name, [&] { return in_stages_->run(arguments, bindings_); });
+      with_context(network_->origin().name, [&] { return in_stages_->run(arguments, bindings_, timeline); });
   const std::size_t output_count = results.size() - states_.size();
   for (std::size_t index = 0; index < states_.size(); ++index) {
     copy_elements(results[output_count + index], states_[index]->next);

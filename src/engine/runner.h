@@ -20,7 +20,8 @@ class Runner {
 
   const Network& network() const { return *network_; }
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// A timeline, if one is given, gets the times of the layers.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Timeline* timeline = nullptr);
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
   /// Returns to the initial state. Random operators go on as after `runs` runs with this seed.
@@ -36,8 +37,8 @@ class Runner {
   bool are_like_the_last(std::span<const Tensor> inputs) const;
   void select(std::span<const Tensor> inputs);
   void adopt(std::shared_ptr<const Lowering> lowering);
-  void run_whole(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
-  std::vector<Tensor> run_in_stages(std::span<const Tensor> inputs);
+  void run_whole(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Timeline* timeline);
+  std::vector<Tensor> run_in_stages(std::span<const Tensor> inputs, Timeline* timeline);
   /// The last step of a run, so that one which fails leaves the state as it was.
   void advance_states();
   void check_output(std::span<const Tensor> outputs, std::size_t index, DType dtype,

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "engine/schedule.h"
+#include "engine/timeline.h"
 #include "graph/builder.h"
 #include "reference/evaluate.h"
 
@@ -104,6 +105,25 @@ const StagePlan& StageRunner::select(const Bindings& bindings) {
     selected_ = &instances_.insert(sizes_, {planned, planned->plan->new_execution(workspace_)});
   }
   return *selected_->plan;
+}
+
+void StageRunner::run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                      Timeline* timeline) {
+  if (timeline == nullptr) {
+    selected_->execution->run(inputs, outputs, {});
+  } else {
+    timeline->run(stage_, sizes_, *selected_->plan->plan, *selected_->execution, inputs, outputs);
+  }
+}
+
+void append_layers(std::vector<Layer> layers, std::vector<Layer>& all) {
+  const int first = static_cast<int>(all.size());
+  for (Layer& layer : layers) {
+    for (int& producer : layer.producers) {
+      producer += first;
+    }
+    all.push_back(std::move(layer));
+  }
 }
 
 Layer unplanned_layer(const Node& node, std::string tactic) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "engine/lru_cache.h"
@@ -12,6 +13,8 @@
 #include "plan/backend.h"
 
 namespace strop {
+
+class Timeline;
 
 /// The type and shape of a tensor.
 struct FixedType {
@@ -66,10 +69,8 @@ class StageRunner {
   /// Chooses the plan that later runs follow.
   const StagePlan& select(const Bindings& bindings);
 
-  /// The tensors are of the selected plan's types.
-  void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
-    selected_->execution->run(inputs, outputs, {});
-  }
+  /// The tensors are of the selected plan's types. `timeline` may be null.
+  void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Timeline* timeline);
 
  private:
   struct Instance {
@@ -84,7 +85,13 @@ class StageRunner {
   Instance* selected_ = nullptr;
 };
 
+/// The tactic of a node that runs between stages.
+inline constexpr std::string_view kHostTactic = "host";
+
 /// A node that no plan holds, as a layer.
 Layer unplanned_layer(const Node& node, std::string tactic);
+
+/// Moves a plan's layers to the end of `all`, and renumbers their producers.
+void append_layers(std::vector<Layer> layers, std::vector<Layer>& all);
 
 }  // namespace strop

@@ -35,6 +35,8 @@ double flops_of(const Node& node) {
                      [&](const op::Elementwise& chain) {
                        return outputs * static_cast<double>(chain.program.instructions.size());
                      },
+                     [&](const op::Gather&) { return outputs; },
+                     [&](const op::Slice&) { return outputs; },
                      [&](const auto&) { return in.empty() ? outputs : std::max(outputs, count_of(*in[0])); },
                  },
                  node.op);

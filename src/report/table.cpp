@@ -7,6 +7,25 @@
 
 namespace strop {
 
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, ' ');
+  return text;
+}
+
+std::string clipped(std::string text, std::size_t width) {
+  const auto continues_character = [](unsigned char byte) { return (byte & 0xc0) == 0x80; };
+  while (width > 0 && width < text.size() && continues_character(text[width])) {
+    --width;
+  }
+  text.resize(std::min(width, text.size()));
+  return text;
+}
+
+std::string shortened(const std::string& text, std::size_t width) {
+  return text.size() <= width ? text : clipped(text, width - 3) + "...";
+}
+
 std::string format_table(const std::vector<Column>& columns, std::vector<Row> rows) {
   Row headings;
   for (const Column& column : columns) {
@@ -28,7 +47,7 @@ std::string format_table(const std::vector<Column>& columns, std::vector<Row> ro
       line += columns[at].numeric ? fmt::format("  {:>{}}", row[at], widths[at])
                                   : fmt::format("  {:<{}}", row[at], widths[at]);
     }
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+    text += printable(line.substr(0, line.find_last_not_of(' ') + 1)) + '\n';
   }
   return text;
 }

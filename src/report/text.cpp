@@ -23,17 +23,6 @@ std::string format_ports(std::string_view heading, std::span<const TensorInfo> p
   return text;
 }
 
-/// Cut short, since one loop or one formula would otherwise widen the whole table.
-std::string format_shapes(const std::vector<Type>& types) {
-  constexpr std::size_t kWidest = 36;
-  std::string text;
-  for (const Type& type : types) {
-    text += text.empty() ? "" : ", ";
-    text += is_constant(type.shape) ? to_string(to_shape(type.shape)) : to_string(type.shape);
-  }
-  return text.size() <= kWidest ? text : text.substr(0, kWidest - 3) + "...";
-}
-
 std::string format_values(const Tensor& tensor) {
   constexpr std::size_t kShown = 8;
   const std::vector<double> values = to_vector<double>(tensor);
@@ -57,6 +46,16 @@ std::string format_values(const Tensor& tensor) {
 }
 
 }  // namespace
+
+std::string format_shapes(const std::vector<Type>& types) {
+  constexpr std::size_t kWidest = 36;
+  std::string text;
+  for (const Type& type : types) {
+    text += text.empty() ? "" : ", ";
+    text += is_constant(type.shape) ? to_string(to_shape(type.shape)) : to_string(type.shape);
+  }
+  return shortened(text, kWidest);
+}
 
 std::string format_summary(const Engine& engine) {
   const Network& network = engine.network();
@@ -93,25 +92,6 @@ std::string format_results(std::span<const TensorInfo> outputs, std::span<const 
     text += fmt::format("{}: {} {}\n {}\n", outputs[index].name, name_of(result.dtype()),
                         to_string(result.shape()), format_values(result));
   }
-  return text;
-}
-
-std::string format_benchmark(const Benchmark& benchmark) {
-  const Statistics& latency = benchmark.latency;
-  std::string text;
-  const auto add = [&](std::string_view label, std::string_view value) {
-    text += fmt::format("{:<13}{}\n", label, value);
-  };
-  add("Load:", format_seconds(benchmark.load));
-  add("First run:", format_seconds(benchmark.first_run));
-  add("Runs:", fmt::format("{}, after {} to warm up", latency.count, benchmark.warm_up_runs));
-  add("Latency:", fmt::format("median {}, mean {} +/- {}", format_seconds(latency.median),
-                              format_seconds(latency.mean), format_seconds(latency.deviation)));
-  add("", fmt::format("min {}, 90% {}, 99% {}, max {}", format_seconds(latency.min),
-                      format_seconds(latency.p90), format_seconds(latency.p99), format_seconds(latency.max)));
-  add("Throughput:", fmt::format("{:.1f} runs/s", benchmark.runs_per_second));
-  add("CPU time:", fmt::format("{} a run", format_seconds(benchmark.cpu_time_per_run)));
-  add("Peak memory:", format_bytes(benchmark.peak_memory_bytes));
   return text;
 }
 
