@@ -17,6 +17,13 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+inline constexpr int kFailure = 1;
+inline constexpr int kWrongUsage = 2;
+
+inline int exit_status_of(const std::exception& error) {
+  return dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kFailure;
+}
+
 /// All that any command takes.
 struct Arguments {
   std::string model;

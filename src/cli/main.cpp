@@ -13,9 +13,6 @@
 namespace strop::cli {
 namespace {
 
-constexpr int kFailure = 1;
-constexpr int kWrongUsage = 2;
-
 /// Accepts finite numbers from `least` up.
 CLI::Validator at_least(int least) {
   const auto check = [least](const std::string& text) {
@@ -228,7 +225,6 @@ int main(int count, char** words) {
     return strop::cli::parse_and_run(count, words);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "strop: %s\n", error.what());
-    const bool wrong_usage = dynamic_cast<const strop::cli::UsageError*>(&error) != nullptr;
-    return wrong_usage ? strop::cli::kWrongUsage : strop::cli::kFailure;
+    return strop::cli::exit_status_of(error);
   }
 }

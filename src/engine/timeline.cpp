@@ -38,6 +38,9 @@ void Timeline::finish_on_host(const Node& node) {
 
 Timeline::Span Timeline::add(std::vector<Layer> layers) {
   const Span span = {layers_.size(), layers.size()};
+  for (Layer& layer : layers) {
+    layer.name = layer.name.empty() ? layer.type : layer.name;
+  }
   append_layers(std::move(layers), layers_);
   return span;
 }

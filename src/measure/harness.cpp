@@ -108,6 +108,9 @@ Series Harness::repeat(const Repetition& rule) {
 }
 
 Series Harness::repeat(const Repetition& rule, LayerLog& log) {
+  if (!log.knows_layers()) {
+    streams_.front()->runner.run(inputs_, &log.begin_run());
+  }
   const double cpu_start = process_cpu_seconds();
   const Stopwatch clock;
   Series series = streams_.front()->repeat(inputs_, rule, clock, &log);

@@ -58,7 +58,8 @@ class Harness {
   /// All the streams run at once, and each follows the whole rule.
   Series repeat(const Repetition& rule);
 
-  /// The first stream runs alone, and its layers are timed.
+  /// The first stream runs alone, and its layers are timed. A new log costs one more run, which does not
+  /// count.
   Series repeat(const Repetition& rule, LayerLog& log);
 
   /// The results of the first stream's latest run.

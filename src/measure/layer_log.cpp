@@ -108,6 +108,11 @@ void LayerLog::end_run() {
   }
 }
 
+void LayerLog::forget_runs() {
+  tallies_.clear();
+  totals_.clear();
+}
+
 std::vector<TimedLayer> LayerLog::layers() const {
   const std::vector<std::size_t> typical_runs = middle_half(totals_);
   std::vector<TimedLayer> layers;
@@ -125,7 +130,7 @@ std::vector<TimedLayer> LayerLog::layers() const {
                       .mean = summary.mean,
                       .median = summary.median,
                       .first = seconds.front(),
-                      .start = tally.starts / tally.runs_called,
+                      .start = tally.starts / std::max(tally.runs_called, 1.0),
                       .calls = tally.calls / static_cast<double>(totals_.size())});
   }
   return layers;

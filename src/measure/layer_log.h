@@ -42,6 +42,12 @@ class LayerLog {
   Timeline& begin_run();
   void end_run();
 
+  /// Starts afresh, but still knows the layers.
+  void forget_runs();
+
+  /// The first run has to learn them, which takes time.
+  bool knows_layers() const { return !timeline_.layers().empty(); }
+
   /// In the order of their running. There has been at least one run.
   std::vector<TimedLayer> layers() const;
 

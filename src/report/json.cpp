@@ -152,7 +152,7 @@ std::string to_trace(const Profile& profile) {
       events.push_back({{"name", "thread_name"}, {"ph", "M"}, {"pid", 1}, {"tid", row + 1}, {"args", name}});
     }
     const Layer& layer = profile.layers[event.layer].layer;
-    events.push_back({{"name", layer.name.empty() ? layer.type : layer.name},
+    events.push_back({{"name", layer.name},
                       {"cat", layer.type},
                       {"ph", "X"},
                       {"pid", 1},
