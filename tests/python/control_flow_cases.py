@@ -108,7 +108,7 @@ def list_as_a_stack(x):
 
 
 def detector(x):
-    """Follows the post-processing of the Object Detection API, with each row of x making one image's boxes."""
+    """Post-processing in the manner of the Object Detection API; each row of x makes one image's boxes."""
     anchors = np.float32([[i % 3, i // 3, i % 3 + 2, i // 3 + 2] for i in range(9)])
 
     def best_of_class(boxes, scores):

@@ -31,7 +31,7 @@ def pictures(count, size, seed):
 
 
 def lively_model(name):
-    """Random weights, with batch norms that know their inputs, so that activations neither die nor explode."""
+    """Random weights, with batch norms that know their inputs, so activations neither die nor explode."""
     keras, size = tf.keras, SIZES[name]
     keras.utils.set_random_seed(0)
     random = np.random.default_rng(0)
