@@ -29,6 +29,9 @@ struct ShapeRange {
   Shape max;
 };
 
+/// Named pieces of text that travel with an engine, such as its labels. They do not affect a run.
+using Metadata = std::map<std::string, std::string>;
+
 /// How a model becomes an engine.
 struct Options {
   /// Replaces declared shapes. A name that is an inner tensor becomes an input, and what fed it is dropped.
@@ -39,6 +42,8 @@ struct Options {
   std::vector<std::string> outputs;
   /// A TFLite signature; empty means the first.
   std::string signature;
+  /// Adds to an engine file's own entries, and replaces those of the same name.
+  Metadata metadata;
 
   /// The most threads that a run uses; 0 means every core that the process may use.
   int threads = 0;
@@ -123,6 +128,7 @@ class STROP_API Engine {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  const Metadata& metadata() const;
 
   /// As a Context's, except that every run starts from the model's initial state. Random operators still
   /// draw afresh each time.

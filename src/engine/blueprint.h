@@ -31,6 +31,7 @@ struct Blueprint {
   Origin origin;
   Target target;
   Ports ports;
+  Metadata metadata;
   /// Optimised, and good for any device. Null where lowering must wait for the inputs.
   std::shared_ptr<const Graph> graph;
   WeightStore store;

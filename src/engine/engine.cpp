@@ -166,6 +166,10 @@ const std::vector<TensorInfo>& Engine::outputs() const {
   return network().ports().outputs;
 }
 
+const Metadata& Engine::metadata() const {
+  return network().metadata();
+}
+
 std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {
   return impl_->take_runner()->run(inputs);
 }

@@ -79,11 +79,11 @@ void write_engine_file(const std::filesystem::path& path, const Blueprint& bluep
   // Damage must not get a fresh checksum.
   blueprint.check_unread();
 
-  Manifest manifest = {blueprint.origin, blueprint.target, blueprint.ports};
+  Manifest manifest = {blueprint.origin, blueprint.target, blueprint.ports, blueprint.metadata};
   BlobList blobs;
-  manifest.tactics = blueprint.store.tactics;
+  manifest.plan.tactics = blueprint.store.tactics;
   for (const auto& [key, packed] : blueprint.store.packed) {
-    manifest.packed[key] = blobs.add(packed.span);
+    manifest.plan.packed[key] = blobs.add(packed.span);
   }
 
   std::string graph_bytes;
@@ -92,7 +92,7 @@ void write_engine_file(const std::filesystem::path& path, const Blueprint& bluep
     graph_bytes = serialize(*blueprint.graph, [&](const Tensor& tensor) {
       const BlobIndex index = blobs.add({tensor.data(), tensor.byte_size()});
       if (spare.contains(tensor.data())) {
-        manifest.spare.push_back(index);
+        manifest.plan.spare.push_back(index);
       }
       return index;
     });
@@ -115,14 +115,12 @@ void write_engine_file(const std::filesystem::path& path, const Blueprint& bluep
 Blueprint read_engine_file(const std::filesystem::path& path, const Target& here) {
   const auto file = std::make_shared<const Container>(path);
   Manifest manifest = read_manifest(*file);
-  Blueprint blueprint = {manifest.origin, manifest.target, manifest.ports};
+  Blueprint blueprint = {manifest.origin, manifest.target, manifest.ports, manifest.metadata};
 
   if (manifest.target.device != here.device || manifest.target.build != here.build) {
-    manifest.tactics.clear();
-    manifest.packed.clear();
-    manifest.spare.clear();
+    manifest.plan = {};
   }
-  std::vector<BlobIndex> unread = manifest.spare;
+  std::vector<BlobIndex> unread = manifest.plan.spare;
   if (const std::optional<StoredSource>& stored = manifest.source) {
     const auto unchecked = [&](BlobIndex index) { return file->blob(unread.emplace_back(index)); };
     blueprint.source = {.content = unchecked(stored->content), .excerpt = stored->excerpt};
@@ -131,7 +129,7 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
   }
   blueprint.check_unread = check_when_needed(file, std::move(unread));
 
-  std::set<BlobIndex> settled(manifest.spare.begin(), manifest.spare.end());
+  std::set<BlobIndex> settled(manifest.plan.spare.begin(), manifest.plan.spare.end());
   const auto fetch = [&](BlobIndex index) {
     if (settled.insert(index).second) {
       file->check(index);
@@ -139,8 +137,8 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
     return file->blob(index);
   };
 
-  blueprint.store.tactics = std::move(manifest.tactics);
-  for (const auto& [key, index] : manifest.packed) {
+  blueprint.store.tactics = std::move(manifest.plan.tactics);
+  for (const auto& [key, index] : manifest.plan.packed) {
     blueprint.store.packed[key] = fetch(index);
   }
   if (manifest.graph) {

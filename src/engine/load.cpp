@@ -174,7 +174,9 @@ class Loader {
     if (!blueprint.graph) {
       return;
     }
-    blueprint.source.reset();  // whoever finds the entry has the model at hand
+    // Whoever finds the entry has the model at hand, and options of their own.
+    blueprint.source.reset();
+    blueprint.metadata.clear();
     try {
       write_engine_file(entry, blueprint, engines.limit());
       log_("Kept the engine as {}", entry.string());
@@ -185,6 +187,9 @@ class Loader {
   }
 
   NetworkPointer assemble(Blueprint blueprint, bool needs_timings) {
+    for (const auto& [name, text] : options_.metadata) {
+      blueprint.metadata[name] = text;
+    }
     TimingCache timings;
     if (needs_timings) {
       use_timings([&](const std::filesystem::path& file) { timings.read(file); });

@@ -12,6 +12,14 @@ namespace strop {
 
 using BlobIndex = std::uint64_t;
 
+/// What spares a load for the same target from choosing and packing.
+struct StoredPlan {
+  std::map<std::int64_t, std::string> tactics;
+  std::map<std::string, BlobIndex> packed;
+  /// The constants that such a load does not read.
+  std::vector<BlobIndex> spare;
+};
+
 struct StoredSource {
   BlobIndex content = 0;
   std::vector<BlobIndex> external_data;
@@ -24,12 +32,10 @@ struct Manifest {
   Origin origin;
   Target target;
   Ports ports;
+  Metadata metadata;
   std::optional<BlobIndex> graph;
-  std::map<std::int64_t, std::string> tactics;
-  std::map<std::string, BlobIndex> packed;
+  StoredPlan plan;
   std::optional<StoredSource> source;
-  /// The constants that a load for the same target does not read.
-  std::vector<BlobIndex> spare;
 };
 
 }  // namespace strop

@@ -19,6 +19,10 @@ class Network {
   const Origin& origin() const { return blueprint_.origin; }
   const Target& target() const { return blueprint_.target; }
   const Ports& ports() const { return blueprint_.ports; }
+  const Metadata& metadata() const { return blueprint_.metadata; }
+
+  /// Null where lowering waits for the inputs.
+  const Graph* graph() const { return blueprint_.graph.get(); }
 
   /// Plans, and may time tactics, for the sizes that are fixed, a range's opt, or else a batch of one image.
   /// Whatever is left is planned by the first run that needs it.
