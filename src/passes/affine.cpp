@@ -67,7 +67,8 @@ Patch merge_affine_chain(Node& node, Builder& builder) {
   if (!is_worth_merging(chain) || !constants_nest(chain)) {
     return {};
   }
-  if (feeds_discontinuity(node.output())) {
+  // A product's last bits depend on its kernel anyway.
+  if (!has_constant_weights(chain.front()->inputs[0]->producer) && feeds_discontinuity(node.output())) {
     return Patch::declined("the result is rounded or compared");
   }
   Value* scale = nullptr;

@@ -140,9 +140,8 @@ Dims leading_sizes(const Value* matrices) {
 /// What `x` is a Reshape of, if only the axes before the matrices change and nothing else needs that.
 Value* before_regrouping(const Value* x) {
   Value* source = produced_by<op::Reshape>(x) != nullptr ? x->producer->inputs[0] : nullptr;
-  const bool regroups = source != nullptr && source->has_one_use() && x->has_one_use() && x->rank() >= 2 &&
-                        source->rank() >= 2 &&
-                        std::equal(x->shape.end() - 2, x->shape.end(), source->shape.end() - 2);
+  const bool regroups =
+      source != nullptr && source->has_one_use() && x->has_one_use() && have_equal_matrices(x, source);
   return regroups ? source : nullptr;
 }
 
@@ -202,8 +201,8 @@ Patch share_heads(Node& node, Builder& builder) {
   const Value* values = before_regrouping(node.inputs[2]);
   const auto is_repeated = [&](const Value* x) {
     const Node* expand = x != nullptr ? produced_by<op::Expand>(x) : nullptr;
-    return expand != nullptr && expand->inputs[0]->rank() >= 2 && leading_sizes(x) == leading_sizes(keys) &&
-           std::equal(x->shape.end() - 2, x->shape.end(), expand->inputs[0]->shape.end() - 2);
+    return expand != nullptr && have_equal_matrices(x, expand->inputs[0]) &&
+           leading_sizes(x) == leading_sizes(keys);
   };
   const Dims heads = leading_sizes(node.output());
   const auto has_all_heads = [&](const Value* x) { return leading_sizes(x) == heads; };

@@ -52,6 +52,11 @@ Axes matrix_transposition(int rank) {
   return order;
 }
 
+bool have_equal_matrices(const Value* a, const Value* b) {
+  return a->rank() >= 2 && b->rank() >= 2 &&
+         std::equal(a->shape.end() - 2, a->shape.end(), b->shape.end() - 2);
+}
+
 Axes essential_order(const Axes& order, const Dims& shape) {
   Axes result = order;
   std::erase_if(result, [&](int axis) { return shape[axis] == 1; });

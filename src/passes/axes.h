@@ -28,6 +28,9 @@ Axes inverse(const Axes& order);
 /// The order that swaps the last two axes.
 Axes matrix_transposition(int rank);
 
+/// Whether two values have the same last two sizes.
+bool have_equal_matrices(const Value* a, const Value* b);
+
 /// `order` without the axes of size 1, which make no difference to where elements lie.
 Axes essential_order(const Axes& order, const Dims& shape);
 

@@ -41,9 +41,26 @@ Patch untranspose_convolution(Node& node, Builder& builder) {
                       {node.inputs[0], builder.emit(reversal, {node.inputs[1]})});
 }
 
-/// On an image smaller than the window, the outer taps may never meet anything but padding.
+/// The numbers of first and last taps that meet nothing but padding, and that the padding can give up.
+std::pair<std::int64_t, std::int64_t> idle_taps(const WindowAxis& axis, const Dim& inputs,
+                                                const Dim& outputs) {
+  if (!is_constant({inputs, outputs, axis.pad_before, axis.pad_after}) || inputs == 0 || outputs == 0) {
+    return {0, 0};
+  }
+  const std::int64_t before = axis.pad_before.value();
+  const std::int64_t travel = (outputs.value() - 1) * axis.stride;
+  const std::int64_t first_useful = ceil_div(before - travel, axis.dilation);
+  const std::int64_t last_useful = (before + inputs.value() - 1) / axis.dilation;
+  if (first_useful > std::min(last_useful, axis.size - 1)) {
+    return {0, 0};
+  }
+  return {std::clamp<std::int64_t>(first_useful, 0, before / axis.dilation),
+          std::clamp<std::int64_t>(axis.size - 1 - last_useful, 0, axis.pad_after.value() / axis.dilation)};
+}
+
+/// On an image smaller than the window, the outer taps may be of no use.
 Patch drop_idle_taps(Node& node, Builder& builder) {
-  constexpr double kWorthCopying = 0.75;  // of the weights, at most, may stay
+  constexpr double kLargestShareWorthCopying = 0.75;
   const auto* conv = node.as<op::Conv>();
   if (conv == nullptr || !has_constant_weights(&node) || !is_cheap_to_copy(node.inputs[1])) {
     return {};
@@ -52,27 +69,15 @@ Patch drop_idle_taps(Node& node, Builder& builder) {
   op::Slice taps = whole_of(node.inputs[1]);
   for (std::size_t i = 0; i < window.size(); ++i) {
     WindowAxis& axis = window[i];
-    const Dim travel = (node.output()->shape[i + 1] - 1) * axis.stride;
-    const Dim last_pixel = axis.pad_before + node.inputs[0]->shape[i + 1] - 1;
-    if (!is_constant({travel, last_pixel, axis.pad_before, axis.pad_after}) || travel.value() < 0) {
-      continue;
-    }
-    // A tap can go only with a whole step's worth of padding, or a pad would turn negative.
-    const std::int64_t first =
-        std::max<std::int64_t>(0, std::min(ceil_div((axis.pad_before - travel).value(), axis.dilation),
-                                           axis.pad_before.value() / axis.dilation));
-    const std::int64_t end =
-        std::max(last_pixel.value() / axis.dilation + 1, axis.size - axis.pad_after.value() / axis.dilation);
-    if (first < std::min(end, axis.size)) {
-      const std::int64_t dropped_after = std::max<std::int64_t>(axis.size - end, 0);
-      axis.pad_before = axis.pad_before - first * axis.dilation;
-      axis.pad_after = axis.pad_after - dropped_after * axis.dilation;
-      axis.size -= first + dropped_after;
-      taps.starts[i] = first;
-      taps.sizes[i] = axis.size;
-    }
+    const auto [front, back] = idle_taps(axis, node.inputs[0]->shape[i + 1], node.output()->shape[i + 1]);
+    axis.pad_before = axis.pad_before - front * axis.dilation;
+    axis.pad_after = axis.pad_after - back * axis.dilation;
+    axis.size -= front + back;
+    taps.starts[i] = front;
+    taps.sizes[i] = axis.size;
   }
-  if (static_cast<double>(product(taps.sizes).value()) > kWorthCopying * estimated_size(node.inputs[1])) {
+  if (static_cast<double>(product(taps.sizes).value()) >
+      kLargestShareWorthCopying * estimated_size(node.inputs[1])) {
     return {};
   }
   return builder.emit(op::Conv{window, conv->groups}, {node.inputs[0], builder.emit(taps, {node.inputs[1]})});

@@ -12,14 +12,9 @@ namespace strop::passes {
 namespace {
 
 /// The rules that every pass leaves satisfied, followed by its own.
-Rules basic_rules_and(std::initializer_list<Rules> own = {}) {
-  Rules rules;
-  const auto append = [&](const Rules& family) { rules.insert(rules.end(), family.begin(), family.end()); };
-  std::ranges::for_each(std::array{redundancy_rules(), algebra_rules(), affine_rules(), movement_rules(),
-                                   product_rules(), slicing_rules()},
-                        append);
-  std::ranges::for_each(own, append);
-  return rules;
+Rules basic_rules_and(std::initializer_list<Rules> own) {
+  return joined({redundancy_rules(), algebra_rules(), affine_rules(), movement_rules(), product_rules(),
+                 slicing_rules(), joined(own)});
 }
 
 void widen(Rewriter& rewriter) {

@@ -13,10 +13,7 @@ Patch broadcast_in_product(Node& node, Builder& builder) {
   }
   for (const int side : {0, 1}) {
     const Node* expand = produced_by<op::Expand>(node.inputs[side]);
-    const Value* matrices = expand != nullptr ? expand->inputs[0] : nullptr;
-    if (matrices != nullptr && matrices->rank() >= 2 &&
-        std::equal(matrices->shape.rbegin(), matrices->shape.rbegin() + 2,
-                   expand->output()->shape.rbegin())) {
+    if (expand != nullptr && have_equal_matrices(expand->inputs[0], expand->output())) {
       std::vector<Value*> inputs = node.inputs;
       inputs[side] = expand->inputs[0];
       return builder.expand(builder.emit(node.op, inputs), node.output()->shape);
@@ -59,6 +56,20 @@ Patch unflatten_product(Node& node, Builder& builder) {
   return reshaped(builder, builder.emit(node.op, {a, builder.reshape(b, matrix)}), node.output()->shape);
 }
 
+/// Weights whose summed axis is split into `sizes`, with those axes put in the order of their `places`.
+Value* with_summed_axes_sorted(Builder& builder, Value* weights, bool output_major, Dims sizes, Axes places) {
+  if (output_major) {
+    sizes.insert(sizes.begin(), weights->shape.front());
+    places.insert(places.begin(), -1);
+  } else {
+    sizes.push_back(weights->shape.back());
+    places.push_back(kMostAxes);
+  }
+  Axes order = axis_range(0, static_cast<int>(sizes.size()));
+  std::ranges::sort(order, {}, [&](int axis) { return places[axis]; });
+  return builder.reshape(builder.transpose(builder.reshape(weights, sizes), order), weights->shape);
+}
+
 /// Where a product reads a transposed and flattened tensor, its weights are reordered instead.
 Patch transpose_into_weights(Node& node, Builder& builder) {
   if (node.as<op::MatMul>() == nullptr || !has_constant_weights(&node)) {
@@ -77,25 +88,19 @@ Patch transpose_into_weights(Node& node, Builder& builder) {
   }
   // The summed axes must be the last ones on both sides of the Transpose, with the others left in order.
   const Dims sizes = permuted(shape, groups.back().from);
-  Axes summed = permuted(order, groups.back().from);
+  const Axes summed = permuted(order, groups.back().from);
   Axes others = essential_order(order, transpose->inputs[0]->shape);
   others.resize(others.size() - summed.size());
-  if (!is_constant(sizes) || summed.empty() || !std::ranges::is_sorted(others) ||
-      (!others.empty() && others.back() > std::ranges::min(summed))) {
+  if (!is_constant(sizes) || summed.empty() || summed.size() >= kMostAxes ||
+      !std::ranges::is_sorted(others) || (!others.empty() && others.back() > std::ranges::min(summed))) {
     return {};
   }
   Value* weights = node.inputs[1];
   if (!is_cheap_to_copy(weights)) {
     return Patch::declined("the weights are shared");
   }
-  const bool output_major = node.as<op::MatMul>()->transpose_b;
-  Dims split = sizes;
-  split.insert(output_major ? split.begin() : split.end(), node.output()->shape.back());
-  summed.insert(output_major ? summed.begin() : summed.end(), output_major ? -1 : kMostAxes);
-  Axes reordering = axis_range(0, static_cast<int>(split.size()));
-  std::ranges::sort(reordering, {}, [&](int axis) { return summed[axis]; });
   Value* reordered =
-      builder.reshape(builder.transpose(builder.reshape(weights, split), reordering), weights->shape);
+      with_summed_axes_sorted(builder, weights, node.as<op::MatMul>()->transpose_b, sizes, summed);
   return builder.emit(node.op, {reshaped(builder, transpose->inputs[0], a->shape), reordered});
 }
 

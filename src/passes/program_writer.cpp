@@ -94,8 +94,8 @@ class ProgramWriter {
     } else if (std::ranges::find(steps_, value, &Step::result) == steps_.end()) {
       const Step step = step_for(value);
       std::vector<Value*> operands = step.operands;
-      std::ranges::stable_partition(operands,
-                                    [this](const Value* operand) { return depends_on_first(operand); });
+      std::stable_partition(operands.begin(), operands.end(),
+                            [this](const Value* operand) { return depends_on_first(operand); });
       std::ranges::for_each(operands, [this](Value* operand) { schedule(operand); });
       steps_.push_back(step);
     }

@@ -30,7 +30,7 @@ bool is_discontinuous(const Node& node) {
   }
 }
 
-double estimated_size(const Dim& size) {
+double guess_at(const Dim& size) {
   constexpr std::int64_t kGuess = 128;
   Bindings guesses;
   for (const SymbolId symbol : size.symbols()) {
@@ -149,7 +149,7 @@ bool feeds_discontinuity(const Value* value) {
 double estimated_size(const Value* value) {
   double elements = 1;
   for (const Dim& size : value->shape) {
-    elements *= size.is_constant() ? static_cast<double>(size.value()) : estimated_size(size);
+    elements *= size.is_constant() ? static_cast<double>(size.value()) : guess_at(size);
   }
   return elements;
 }

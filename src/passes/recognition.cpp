@@ -148,11 +148,7 @@ Rules normalization_rules() {
 }  // namespace
 
 Rules recognition_rules() {
-  Rules rules;
-  for (const Rules& family : {activation_rules(), prelu_rules(), softmax_rules(), normalization_rules()}) {
-    rules.insert(rules.end(), family.begin(), family.end());
-  }
-  return rules;
+  return joined({activation_rules(), prelu_rules(), softmax_rules(), normalization_rules()});
 }
 
 }  // namespace strop::passes

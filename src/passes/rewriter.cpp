@@ -67,7 +67,8 @@ std::vector<Node*> nodes_retired_by(const Patch& patch) {
 
 /// Moves the shorter list, so that folding a long chain link by link does not copy its names each time.
 void hand_over_sources(Node& from, Node& to) {
-  if (from.sources.size() > to.sources.size() + kMostRewritesPerNode) {
+  constexpr std::size_t kFewNames = 64;  // Short lists keep their order.
+  if (from.sources.size() > to.sources.size() + kFewNames) {
     std::swap(from.sources, to.sources);
   }
   std::ranges::move(from.sources, std::back_inserter(to.sources));
@@ -131,6 +132,14 @@ Patch Patch::declined(std::string_view reason) {
   Patch patch;
   patch.reason = reason;
   return patch;
+}
+
+Rules joined(std::initializer_list<Rules> families) {
+  Rules rules;
+  for (const Rules& family : families) {
+    rules.insert(rules.end(), family.begin(), family.end());
+  }
+  return rules;
 }
 
 Value* reapplied(Builder& builder, const Node& node, Value* x) {

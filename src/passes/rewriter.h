@@ -41,7 +41,10 @@ struct Rule {
   std::function<Patch(Node& node, Builder& builder)> propose;
 };
 
+/// Rules are tried in order.
 using Rules = std::vector<Rule>;
+
+Rules joined(std::initializer_list<Rules> families);
 
 /// Builds the node's operator again, with `x` as its first input.
 Value* reapplied(Builder& builder, const Node& node, Value* x);

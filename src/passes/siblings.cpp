@@ -10,12 +10,13 @@ namespace {
 
 /// A product with constant weights, its bias and its activation.
 struct Head {
-  const Node* product = nullptr;
+  std::vector<const Node*> nodes;
   Value* bias = nullptr;
   const Node* activation = nullptr;
-  Value* result = nullptr;
 
-  const Dim& width() const { return result->shape.back(); }
+  const Node& product() const { return *nodes.front(); }
+  Value* result() const { return nodes.back()->output(); }
+  const Dim& width() const { return result()->shape.back(); }
 };
 
 bool is_activation(const Node* node, const Value* x) {
@@ -30,15 +31,15 @@ std::optional<Head> head_of(const Node* product) {
       (product->as<op::MatMul>() == nullptr && (conv == nullptr || conv->groups != 1))) {
     return std::nullopt;
   }
-  Head head{.product = product, .result = product->output()};
-  const auto next = [&] { return head.result->has_one_use() ? head.result->users[0] : nullptr; };
+  Head head{.nodes = {product}};
+  const auto next = [&] { return head.result()->has_one_use() ? head.result()->users[0] : nullptr; };
   if (const Node* add = next(); adds_bias(add)) {
     head.bias = add->inputs[1];
-    head.result = add->output();
+    head.nodes.push_back(add);
   }
-  if (const Node* activation = next(); activation != nullptr && is_activation(activation, head.result)) {
+  if (const Node* activation = next(); activation != nullptr && is_activation(activation, head.result())) {
     head.activation = activation;
-    head.result = activation->output();
+    head.nodes.push_back(activation);
   }
   return head;
 }
@@ -49,12 +50,12 @@ bool gains_from_merging(const Head& head) {
   constexpr std::int64_t kNarrow = 16;
   const auto rides_along = [](const Node* user) { return holds_any<op::Apply, op::Concat>(user->op); };
   return head.width().value() < kNarrow ||
-         (head.result->exports == 0 && std::ranges::none_of(head.result->users, rides_along));
+         (head.result()->exports == 0 && std::ranges::none_of(head.result()->users, rides_along));
 }
 
 /// Equal for heads that can be computed as one.
 std::string signature_of(const Head& head) {
-  std::string signature = to_string(head.product->op);
+  std::string signature = to_string(head.product().op);
   if (head.activation != nullptr) {
     signature += name_of(head.activation->op);
     for (std::size_t i = 1; i < head.activation->inputs.size(); ++i) {
@@ -65,17 +66,16 @@ std::string signature_of(const Head& head) {
 }
 
 void merge_heads(const std::vector<Head>& heads, Builder& builder, Patch& patch) {
-  const Node& first = *heads.front().product;
+  const Node& first = heads.front().product();
   const bool output_major = first.as<op::MatMul>() != nullptr && first.as<op::MatMul>()->transpose_b;
   std::vector<Value*> weights;
   std::vector<Value*> biases;
   std::vector<std::string> sources;
   for (const Head& head : heads) {
-    weights.push_back(head.product->inputs[1]);
+    weights.push_back(head.product().inputs[1]);
     Value* bias = head.bias != nullptr ? head.bias : builder.scalar(0, DType::f32);
     biases.push_back(builder.expand(builder.reshape(bias, {product(bias->shape)}), {head.width()}));
-    for (const Node* node = head.result->producer; node != first.inputs[0]->producer;
-         node = node->inputs[0]->producer) {
+    for (const Node* node : head.nodes) {
       sources.insert(sources.end(), node->sources.begin(), node->sources.end());
     }
   }
@@ -87,8 +87,8 @@ void merge_heads(const std::vector<Head>& heads, Builder& builder, Patch& patch)
   }
   Dim start = 0;
   for (const Head& head : heads) {
-    builder.set_sources(head.result->producer->sources);
-    patch.replacements.push_back({head.result, builder.slice(merged, -1, start, head.width())});
+    builder.set_sources(head.nodes.back()->sources);
+    patch.replacements.push_back({head.result(), builder.slice(merged, -1, start, head.width())});
     start = start + head.width();
   }
 }

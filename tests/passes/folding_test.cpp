@@ -23,6 +23,13 @@ TEST_F(Folding, PutsNormalisationsIntoWeightsOnce) {
   EXPECT_THAT(net_.log(), HasSubstr("fold a scale into weights: 1\n"));
 }
 
+TEST_F(Folding, IsNotDeterredByTheComparisonInAnActivation) {
+  Value* y = net_.batch_norm(net_.biased(net_.conv(x_, 6)));
+  Value* elu =
+      net_.select(net_.apply(Function::less, y, 0.0), net_.subtract(net_.apply(Function::exp, y), 1.0), y);
+  EXPECT_THAT(layers_of_output(elu), ElementsAre("Conv(add, less, exp, add, select)"));
+}
+
 TEST_F(Folding, ScalesEveryKindOfProduct) {
   Value* y = net_.relu(net_.batch_norm(net_.conv_transpose(x_, 3, {3, 2, 1})));
   y = net_.batch_norm(net_.emit(op::MatMul{true}, {y, net_.weights({5, 3})}));

@@ -11,7 +11,8 @@ namespace strop::passes {
 namespace {
 
 Window window_of(Square square, const Value* image) {
-  return Window(image->shape.size() - 2, {square.size, square.stride, 1, square.pad, square.pad});
+  return Window(image->shape.size() - 2,
+                {square.size, square.stride, square.dilation, square.pad, square.pad});
 }
 
 Shape kernel_shape(Square square, const Value* image, std::int64_t outputs, std::int64_t groups) {

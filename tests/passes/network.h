@@ -19,6 +19,7 @@ struct Square {
   std::int64_t size = 1;
   std::int64_t stride = 1;
   std::int64_t pad = 0;
+  std::int64_t dilation = 1;
 };
 
 /// Builds a graph with seeded weights, optimises it, and holds the result to the original.
@@ -28,6 +29,7 @@ class Network : public Builder {
 
   /// A size that the graph leaves open, and that the check binds to `value`.
   Dim symbol(std::int64_t value);
+  std::int64_t value_of(const Dim& size) const { return size.substitute(bindings_).value(); }
 
   Value* input(const Dims& shape, DType dtype = DType::f32);
 

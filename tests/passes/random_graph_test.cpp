@@ -27,7 +27,7 @@ class RandomGraph {
       Value* x = one_in(4) ? any_of(values_) : values_.back();
       Value* y = (this->*any_of(kSteps))(x);
       if (y != nullptr && !y->constant && y->rank() > 0 && y->rank() < 7 &&
-          constant_elements(y) <= kMostElements) {
+          net_.value_of(product(y->shape)) <= kMostElements) {
         values_.push_back(y);
       }
     }
@@ -36,14 +36,6 @@ class RandomGraph {
 
  private:
   static constexpr std::int64_t kMostElements = 1500;
-
-  static std::int64_t constant_elements(const Value* x) {
-    std::int64_t count = 1;
-    for (const Dim& size : x->shape) {
-      count *= size.is_constant() ? size.value() : 4;
-    }
-    return count;
-  }
 
   std::int64_t between(std::int64_t least, std::int64_t most) {
     return least + static_cast<std::int64_t>(net_.random_engine()() % (most - least + 1));
@@ -84,6 +76,10 @@ class RandomGraph {
       return size.is_constant() && size.value() >= window.size;
     });
     window.pad = between(fits ? 0 : window.size / 2, window.size - 1);
+    if (one_in(6)) {
+      window.dilation = 2;
+      window.pad = window.size - 1 + between(0, 1);
+    }
     return window;
   }
 
@@ -95,7 +91,7 @@ class RandomGraph {
     Value* image = planar ? net_.channels_last(x) : x;
     const Square window = window_for(image);
     const std::int64_t groups = image->shape.back().value() % 2 == 0 && one_in(3) ? 2 : 1;
-    if (one_in(3)) {
+    if (window.dilation == 1 && one_in(3)) {
       image = net_.pool(
           image, any_of(std::array{op::Pooling::maximum, op::Pooling::average, op::Pooling::padded_average}),
           window);
@@ -148,6 +144,33 @@ class RandomGraph {
     const Function function =
         any_of(std::array{Function::add, Function::subtract, Function::multiply, Function::maximum});
     return net_.apply(function, x, function == Function::multiply ? net_.apply(Function::tanh, y) : y);
+  }
+
+  /// A new input, whose sizes are not all known to match those of x.
+  Value* combine_with_input(Value* x) {
+    Dims shape = x->shape;
+    for (Dim& size : shape) {
+      size = one_in(3) ? net_.symbol(one_in(2) ? 1 : net_.value_of(size)) : size;
+    }
+    return net_.add(x, net_.input(shape));
+  }
+
+  Value* attend(Value* x) {
+    if (x->rank() < 2) {
+      return nullptr;
+    }
+    Value* q = net_.apply(Function::tanh, x);
+    Value* scores = net_.matmul(q, net_.transpose(net_.multiply(q, 0.5), matrix_transposition(x->rank())));
+    scores = one_in(2) ? scale_or_shift(scores) : combine_with_input(scores);
+    return net_.matmul(net_.softmax(scores, x->rank() - 1), x);
+  }
+
+  Value* repeat(Value* x) {
+    const int axis = axis_of(x);
+    Value* column = net_.unsqueeze(x, {axis});
+    Dims shape = column->shape;
+    shape[axis] = 2;
+    return net_.expand(column, shape);
   }
 
   Value* transpose(Value* x) { return net_.move_axis(x, axis_of(x), axis_of(x)); }
@@ -228,7 +251,8 @@ class RandomGraph {
                                         &RandomGraph::transpose,      &RandomGraph::reshape,
                                         &RandomGraph::reshape,        &RandomGraph::concat,
                                         &RandomGraph::slice,          &RandomGraph::pad,
-                                        &RandomGraph::along_axis};
+                                        &RandomGraph::along_axis,     &RandomGraph::attend,
+                                        &RandomGraph::repeat,         &RandomGraph::combine_with_input};
 
   Network net_;
   std::vector<Value*> values_;
