@@ -31,6 +31,7 @@ class Case:
     inputs: tuple[Operand | Shape | NDArray[Any] | None, ...]
     attributes: dict[str, Any] = field(default_factory=dict)
     outputs: int = 1
+    opset: int = 23
 
     @property
     def name(self) -> str:
@@ -109,6 +110,11 @@ def other_types() -> Iterator[Case]:
     yield case("Where", Operand((128, 128), "bool", 0, 2), (12, 128, 128), ())
     yield case("Add", indices(*IMAGE, below=100), indices(56, below=100))
     yield case("Cast", small, to=1)
+    yield case("Resize", small, None, floats(1, 1, 2, 2))
+    yield case("MaxPool", small, kernel_shape=[2, 2], strides=[2, 2])
+    yield case("ReduceSum", indices(256, 512, below=2), ints(1))
+    yield case("ArgMax", Operand((64, 1000), "int32", 0, 1000), axis=1)
+    yield case("DynamicQuantizeLinear", IMAGE, outputs=3)
     yield case("Cast", IMAGE, to=7)
     yield case("Cast", IMAGE, to=10)
     yield case("Cast", Operand(IMAGE, "float16"), to=1)
@@ -251,5 +257,31 @@ def products() -> Iterator[Case]:
             yield case(operator, (steps, batch, units), matrix, matrix, hidden_size=units)
 
 
+def detection_and_signals() -> Iterator[Case]:
+    yield case("NonZero", Operand((256, 256), "bool", 0, 2))
+    yield case("Compress", (20000, 4), Operand((20000,), "bool", 0, 2), axis=0)
+    for boxes, classes, least_score in [(2000, 1, 0.1), (8400, 80, 1.99)]:
+        limits = ints(200), floats(0.5), floats(least_score)
+        yield case("NonMaxSuppression", (1, boxes, 4), (1, classes, boxes), *limits)
+    corners = Operand((100, 4), high=50, low=0)
+    bins = {"output_height": 7, "output_width": 7, "sampling_ratio": 2}
+    yield Case("RoiAlign", ((1, 128, 50, 50), corners, indices(100, below=1)), bins, opset=16)
+    yield case("OneHot", indices(256, below=500), np.array(500), floats(0, 1))
+    yield case("LRN", IMAGE, size=5)
+    yield case("LpNormalization", (256, 512))
+    for length in (512, 400):
+        yield case("DFT", (100, length, 1), None, np.array(1), onesided=1)
+    yield case("DFT", (1, 1024, 2), None, np.array(1), inverse=1)
+    yield case("STFT", (1, 16000, 1), np.array(128), weights(512))
+
+
 def all_cases() -> list[Case]:
-    return [*arithmetic(), *other_types(), *movement(), *reductions(), *windows(), *products()]
+    return [
+        *arithmetic(),
+        *other_types(),
+        *movement(),
+        *reductions(),
+        *windows(),
+        *products(),
+        *detection_and_signals(),
+    ]

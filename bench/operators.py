@@ -23,7 +23,6 @@ import strop
 from operator_cases import Case, Operand, all_cases
 
 Feeds = dict[str, NDArray[Any]]
-OPSET = 23
 ROUNDS = 2
 SECONDS_A_ROUND = 0.02
 TOLERANCE = 1e-4
@@ -77,7 +76,7 @@ def write_model(case: Case, path: Path) -> Feeds:
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [onnx.numpy_helper.from_array(x, name) for name, x in constants.items()],
     )
-    onnx.save(helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)]), path)
+    onnx.save(helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", case.opset)]), path)
     return feeds
 
 
@@ -125,19 +124,17 @@ def sweep(thread_counts: Sequence[int] = (1, 2), pattern: str = "") -> Iterator[
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "pattern", nargs="?", default="", help="a regular expression that picks cases by name"
-    )
+    parser.add_argument("--filter", default="", help="a regular expression that picks cases by name")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--worst", type=float, default=0.0, help="the speed-up that every row must reach")
     args = parser.parse_args()
     print(HEADING)
     speedups = []
-    for row in sweep(args.threads, args.pattern):
+    for row in sweep(args.threads, args.filter):
         print(row, flush=True)
         speedups.append(row.speedup)
     if not speedups:
-        parser.error(f"no case matches '{args.pattern}'")
+        parser.error(f"no case matches '{args.filter}'")
     mean = statistics.geometric_mean(speedups)
     print(f"{mean:.2f}x ONNX Runtime (geometric mean of {len(speedups)}), worst {min(speedups):.2f}x")
     return 0 if min(speedups) >= args.worst else 1

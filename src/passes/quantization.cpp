@@ -49,6 +49,27 @@ Patch spell_out_dequantize(Node& node, Builder& builder) {
   return builder.multiply(steps, node.inputs[1]);
 }
 
+/// Pooling, resizing and ranking have their fast kernels in float32, which holds small integers exactly.
+Patch compute_in_floats(Node& node, Builder& builder) {
+  const auto* pool = node.as<op::Pool>();
+  const auto* resize = node.as<op::Resize>();
+  const bool suits = (pool != nullptr && pool->pooling == op::Pooling::maximum) ||
+                     (resize != nullptr && resize->coordinates != op::Coordinates::crop) ||
+                     holds_any<op::ArgExtreme, op::TopK>(node.op);
+  if (!suits || !range_of(node.inputs[0]->dtype)) {
+    return {};
+  }
+  std::vector<Value*> results = builder.emit_all(node.op, {builder.cast(node.inputs[0], DType::f32)});
+  if (resize != nullptr && resize->interpolation != op::Interpolation::nearest) {
+    results[0] = builder.apply(Function::round, results[0]);
+  }
+  Patch patch;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    patch.replacements.push_back({node.outputs[i], builder.cast(results[i], node.outputs[i]->dtype)});
+  }
+  return patch;
+}
+
 /// Finds bounds for float32 values that are known to be whole numbers. It looks at a few nodes only.
 class WholeNumbers {
  public:
@@ -168,6 +189,7 @@ Rules quantization_rules() {
   return {
       {"spell out a quantize", spell_out_quantize},
       {"spell out a dequantize", spell_out_dequantize},
+      {"compute on small integers in floats", compute_in_floats},
       {"drop a round trip through integers", drop_integer_round_trip},
       {"merge whole shifts", merge_whole_shifts},
   };

@@ -230,23 +230,14 @@ Shares grid_shares(const op::GridSample& op, double coordinate, std::int64_t siz
 /// The shares of all samples in one of `bins` that divide a box's side.
 Shares bin_shares(const op::RoiAlign& op, double begin, double end, std::int64_t bin, std::int64_t bins,
                   std::int64_t size) {
-  constexpr double kMostSamples = 1024;
-
-  const double start = begin * op.scale - (op.half_pixel ? 0.5 : 0);
-  const double side = op.half_pixel ? (end - begin) * op.scale : std::max((end - begin) * op.scale, 1.0);
-  const double bin_size = side / static_cast<double>(bins);
-  // In float, as the boxes were computed: a bin of two pixels must not get three samples.
-  const double samples =
-      op.samples > 0 ? static_cast<double>(op.samples) : std::ceil(static_cast<float>(bin_size));
-  require(samples <= kMostSamples, "a bin of RoiAlign would take {} samples along a side", samples);
-
+  const BinSamples samples(op, begin, end, bin, bins);
   Shares shares;
-  for (int sample = 0; sample < samples; ++sample) {
-    const double x = start + (static_cast<double>(bin) + (sample + 0.5) / samples) * bin_size;
-    const bool inside = x >= -1 && x <= static_cast<double>(size);
+  for (int sample = 0; sample < samples.count; ++sample) {
+    const double x = samples.position(sample);
+    const bool inside = BinSamples::is_inside(x, size);
     const double clamped = std::clamp(x, 0.0, static_cast<double>(size - 1));
     for (const Share& share : shares_at(op::Interpolation::linear, clamped, size, op::PadMode::edge)) {
-      shares.push_back({share.position, inside ? share.weight / (op.maximum ? 1 : samples) : 0});
+      shares.push_back({share.position, inside ? share.weight / (op.maximum ? 1 : samples.count) : 0});
     }
   }
   return shares;
@@ -263,6 +254,18 @@ Shares crop_shares(op::Interpolation interpolation, float begin, float end, std:
 }
 
 }  // namespace
+
+BinSamples::BinSamples(const op::RoiAlign& align, double begin, double end, std::int64_t bin,
+                       std::int64_t bins)
+    : start(begin * align.scale - (align.half_pixel ? 0.5 : 0)), index(static_cast<double>(bin)) {
+  constexpr double kMostSamples = 1024;
+
+  const double side = (end - begin) * align.scale;
+  bin_size = (align.half_pixel ? side : std::max(side, 1.0)) / static_cast<double>(bins);
+  // In float, as the boxes were computed: a bin of two pixels must not get three samples.
+  count = align.samples > 0 ? static_cast<double>(align.samples) : std::ceil(static_cast<float>(bin_size));
+  require(count <= kMostSamples, "a bin of RoiAlign would take {} samples along a side", count);
+}
 
 Resampling resampling(const op::Resize& resize, int axis, std::int64_t input_size) {
   const op::ResizeAxis& own = resize.axes[axis];

@@ -30,4 +30,19 @@ inline std::optional<float> crop_position(float begin, float end, std::int64_t o
   return x >= 0 && x <= last ? std::optional(x) : std::nullopt;
 }
 
+/// The samples that RoiAlign takes in one of the `bins` that divide a box's side, from `begin` to `end`.
+struct BinSamples {
+  BinSamples(const op::RoiAlign& align, double begin, double end, std::int64_t bin, std::int64_t bins);
+
+  double position(int sample) const { return start + (index + (sample + 0.5) / count) * bin_size; }
+
+  /// A sample that lies further out counts as zero; a nearer one moves to the edge.
+  static bool is_inside(double x, std::int64_t size) { return x >= -1 && x <= static_cast<double>(size); }
+
+  double start;
+  double index;
+  double bin_size;
+  double count;
+};
+
 }  // namespace strop::reference

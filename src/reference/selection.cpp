@@ -1,7 +1,9 @@
 // Operators that sort, and pick some of what they are given.
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <queue>
 
 #include "base/odometer.h"
 #include "reference/layout.h"
@@ -58,20 +60,26 @@ std::pair<Positions, Positions> group_equal_rows(const Tensor& rows) {
   return {std::move(leader_of), std::move(leaders)};
 }
 
-/// Intersection over union of two boxes, each given as opposite corners.
-float overlap(const float* a, const float* b) {
-  float intersection = 1;
-  float area_a = 1;
-  float area_b = 1;
-  for (const int axis : {0, 1}) {
-    const auto [low_a, high_a] = std::minmax(a[axis], a[axis + 2]);
-    const auto [low_b, high_b] = std::minmax(b[axis], b[axis + 2]);
-    intersection *= std::max(std::min(high_a, high_b) - std::max(low_a, low_b), 0.0F);
-    area_a *= high_a - low_a;
-    area_b *= high_b - low_b;
+struct Box {
+  std::array<float, 2> low;
+  std::array<float, 2> high;
+
+  /// From any two opposite corners.
+  explicit Box(const float* corners)
+      : low{std::min(corners[0], corners[2]), std::min(corners[1], corners[3])},
+        high{std::max(corners[0], corners[2]), std::max(corners[1], corners[3])} {}
+
+  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+
+  /// Intersection over union.
+  float overlap(const Box& other) const {
+    const auto shared = [&](int axis) {
+      return std::max(std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
+    };
+    const float intersection = shared(0) * shared(1);
+    return intersection > 0 ? intersection / (area() + other.area() - intersection) : 0;
   }
-  return intersection > 0 ? intersection / (area_a + area_b - intersection) : 0;
-}
+};
 
 struct Suppression {
   std::int64_t most;
@@ -80,17 +88,24 @@ struct Suppression {
 
   /// The boxes of one class that survive, best first.
   Positions survivors(const float* boxes, std::span<const float> scores) const {
-    Positions candidates = first_positions(std::ssize(scores));
-    std::erase_if(candidates, [&](std::int64_t box) { return !(scores[box] > score_threshold); });
-    std::ranges::sort(candidates, {}, [&](std::int64_t box) { return std::pair(-scores[box], box); });
+    // A heap, since the search mostly ends long before the last candidate. Of equal scores, the first wins.
+    std::vector<std::pair<float, std::int64_t>> candidates;
+    for (std::int64_t box = 0; box < std::ssize(scores); ++box) {
+      if (scores[box] > score_threshold) [[unlikely]] {
+        candidates.emplace_back(scores[box], -box);
+      }
+    }
+    std::priority_queue queue(std::less<>{}, std::move(candidates));
 
     Positions kept;
-    for (auto box = candidates.begin(); box != candidates.end() && std::ssize(kept) < most; ++box) {
-      const auto covers = [&](std::int64_t better) {
-        return overlap(boxes + 4 * better, boxes + 4 * *box) > overlap_threshold;
-      };
-      if (std::ranges::none_of(kept, covers)) {
-        kept.push_back(*box);
+    std::vector<Box> kept_boxes;
+    for (; !queue.empty() && std::ssize(kept) < most; queue.pop()) {
+      const std::int64_t position = -queue.top().second;
+      const Box box(boxes + 4 * position);
+      if (std::ranges::none_of(kept_boxes,
+                               [&](const Box& better) { return better.overlap(box) > overlap_threshold; })) {
+        kept.push_back(position);
+        kept_boxes.push_back(box);
       }
     }
     return kept;
@@ -123,17 +138,30 @@ Tensors compute(const op::TopK& op, const Call& call) {
 
 Tensor compute(const op::NonZero& /*op*/, const Call& call) {
   const Tensor flags = convert(call[0], DType::boolean);
-  Positions positions;
-  std::int64_t count = 0;
-  Odometer at(flags.shape());
-  for (const bool flag : flags.values<bool>()) {
-    if (flag) {
-      positions.insert(positions.end(), at.index().begin(), at.index().end());
-      ++count;
-    }
-    at.next();
+  const std::span<const bool> values = flags.values<const bool>();
+  const std::int64_t count = std::ranges::count(values, true);
+  const std::int64_t rank = flags.rank();
+  if (rank == 0 || count == 0) {
+    return {DType::i64, {count, rank}};
   }
-  return Tensor::of({count, flags.rank()}, positions);
+  // Every position is written, and the next overwrites it unless it counts; that needs a row to spare.
+  const Tensor table(DType::i64, {count + 1, rank});
+  std::int64_t* next = elements<std::int64_t>(table);
+  const bool* flag = values.data();
+  const std::int64_t width = flags.shape().back();
+  for (Odometer at({flags.shape().begin(), flags.shape().end() - 1}); !at.done(); at.next()) {
+    std::int64_t* const first = next;
+    for (std::int64_t column = 0; column < width; ++column) {
+      next[rank - 1] = column;
+      next += static_cast<std::int64_t>(*flag++) * rank;
+    }
+    for (std::int64_t axis = 0; axis + 1 < rank; ++axis) {
+      for (std::int64_t* row = first; row != next; row += rank) {
+        row[axis] = at[axis];
+      }
+    }
+  }
+  return {DType::i64, {count, rank}, table.data(), std::make_shared<Tensor>(table)};
 }
 
 Tensors compute(const op::Unique& op, const Call& call) {

@@ -108,6 +108,14 @@ TEST(ArgExtreme, BreaksTiesAndPrefersNaN) {
   });
 }
 
+TEST(ArgExtreme, TakesIntegers) {
+  check_tactics({"integer_extreme"}, 60, [](RandomCase& test) {
+    const Shape shape = test.shape(test.between(1, 3), 300);
+    Value* x = test.input(test.integers(test.chance(0.5) ? DType::i32 : DType::i64, shape, -5, 5));
+    test.output(op::ArgExtreme{some_axis(test, shape), test.chance(0.5), test.chance(0.5)}, {x});
+  });
+}
+
 TEST(Normalize, TakesLayersInstancesAndGroups) {
   check_tactics(
       {"normalize"}, 200,

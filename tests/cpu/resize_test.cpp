@@ -37,6 +37,17 @@ TEST(Sampling, FollowsAGridPastEveryBorder) {
   });
 }
 
+TEST(Sampling, AveragesTheBinsOfRegions) {
+  check_tactics({"sample_regions"}, 100, [](RandomCase& test) {
+    const Shape shape = some_images(test);
+    const std::int64_t boxes = test.between(1, 9);
+    const op::RoiAlign align = {test.between(1, 4), test.between(1, 4), test.one_of({0, 0, 1, 2, 7}), 4,
+                                test.chance(0.5)};
+    test.output(align, {test.strided_input(shape), test.strided_input({boxes, 4}),
+                        test.input(test.integers(DType::i64, {boxes}, 0, shape[0] - 1))});
+  });
+}
+
 TEST(Sampling, CropsBoxesThatLeaveTheImage) {
   check_tactics({"sample_crops"}, 50, [](RandomCase& test) {
     const Shape shape = some_images(test);

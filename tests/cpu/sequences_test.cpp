@@ -68,6 +68,17 @@ TEST(Recurrent, RunsEveryCell) {
   });
 }
 
+TEST(Fourier, TransformsAnyLengthBothWays) {
+  check_tactics(
+      {"fourier"}, 60,
+      [](RandomCase& test) {
+        const Shape shape = {test.one_of({1, 1, 3, 16, 21}),
+                             test.one_of({1, 2, 7, 12, 45, 64, 98, 101, 128, 400}), 2};
+        test.output(op::Dft{test.chance(0.5)}, {test.strided_input(shape)});
+      },
+      2e-6);
+}
+
 TEST(Cumulate, SumsInEitherDirection) {
   check_tactics({"cumulate"}, 80, [](RandomCase& test) {
     const Shape shape = test.shape(test.between(1, 3));

@@ -160,6 +160,12 @@ TEST_F(Folding, RoundsInTheEpilogueBetweenQuantisedLayers) {
               ElementsAre(testing::StartsWith("Conv(divide, round, clamp,"), "MatMul"));
 }
 
+TEST_F(Folding, PoolsBytesAsFloats) {
+  Value* bytes = net_.cast(net_.multiply(x_, 300.0), DType::i8);
+  EXPECT_THAT(layers_of_output(net_.pool(bytes, op::Pooling::maximum, {3, 2, 1})),
+              ElementsAre("(multiply)", "Cast", "Cast", "Pool", "Cast"));
+}
+
 TEST_F(Folding, KeepsCastsThatSaturate) {
   Value* whole = net_.apply(Function::round, net_.multiply(x_, 300.0));
   EXPECT_THAT(layers_of_output(net_.cast(net_.cast(whole, DType::i8), DType::f32)),

@@ -16,7 +16,7 @@ HWY_FLATTEN void blend_few_pixels(const PixelBlend blend, const float* x, float*
       weights[tap] = splat(blend.weights[pixel * blend.tap_stride + tap]);
     });
     for_each_vector(blend.channels, [&](std::int64_t at, auto lanes) {
-      Vector sum = kTaps == 1 ? lanes.load(sources[0] + at) : lanes.load(sources[0] + at) * weights[0];
+      Vector sum = lanes.load(sources[0] + at) * weights[0];
       unroll<kTaps - 1>(
           [&](auto tap) { sum = hn::MulAdd(lanes.load(sources[tap + 1] + at), weights[tap + 1], sum); });
       lanes.store(sum, y + pixel * blend.y_stride + at);

@@ -7,7 +7,7 @@
 namespace strop::cpu {
 
 /// Pixel p of y is the sum, over t below `taps`, of `weights[i]` times the pixel at
-/// `x + p * x_stride + offsets[i]`, where i is `p * tap_stride + t`. A single tap has weight one.
+/// `x + p * x_stride + offsets[i]`, where i is `p * tap_stride + t`.
 struct PixelBlend {
   std::int64_t pixels = 0;
   std::int64_t channels = 0;

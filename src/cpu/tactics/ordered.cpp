@@ -42,12 +42,8 @@ std::optional<Cost> assess_cumulate(const Problem& problem) {
 
 void prepare_cumulate(Job& job) {
   const op::Cumulate& cumulate = *job.node.as<op::Cumulate>();
-  const auto oriented = [&](Layout layout) {
-    if (cumulate.reverse) {
-      layout.offset += (layout.shape[cumulate.axis] - 1) * layout.strides[cumulate.axis];
-      layout.strides[cumulate.axis] *= -1;
-    }
-    return layout;
+  const auto oriented = [&](const Layout& layout) {
+    return cumulate.reverse ? reversed(layout, cumulate.axis) : layout;
   };
   const Layout x = oriented(job.inputs[0]);
   const Layout y = oriented(job.outputs[0]);

@@ -39,6 +39,47 @@ void prepare_arg_extreme(Job& job) {
   job.steps.push_back(pass.step(job.machine));
 }
 
+std::optional<Cost> assess_integer_extreme(const Problem& problem) {
+  const Node& node = problem.node;
+  const bool accepts = node.as<op::ArgExtreme>() != nullptr && element_count(problem.input_shape(0)) > 0 &&
+                       (node.inputs[0]->dtype == DType::i32 || node.inputs[0]->dtype == DType::i64);
+  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+}
+
+template <class T>
+Step integer_extreme_step(const Job& job) {
+  const op::ArgExtreme extreme = *job.node.as<op::ArgExtreme>();
+  const Layout x = extreme.last_of_ties ? reversed(job.inputs[0], extreme.axis) : job.inputs[0];
+  const Layout& y = job.outputs[0];
+  const Walk<2> lines({without_axes(x, extreme.axis), without_axes(y, extreme.axis)});
+  const auto body = [=, length = x.shape[extreme.axis], stride = x.strides[extreme.axis]](
+                        Range share, const Frame& frame) {
+    const T flip = extreme.largest ? 0 : ~T{0};  // which reverses the order of integers
+    lines.for_each(share, [&](const Walk<2>::Offsets& at) {
+      const T* line = frame.at<T>(x.buffer, at[0]);
+      T best = *line ^ flip;
+      std::int64_t position = 0;
+#pragma GCC unroll 4
+      for (std::int64_t i = 1; i < length; ++i) {
+        if (const T value = line[i * stride] ^ flip; value > best) [[unlikely]] {
+          best = value;
+          position = i;
+        }
+      }
+      *frame.at<std::int64_t>(y.buffer, at[1]) = extreme.last_of_ties ? length - 1 - position : position;
+    });
+  };
+  return shared_step(job.machine,
+                     Machine::seconds_for_vectors(2.0 * static_cast<double>(element_count(x.shape))),
+                     {lines.size()}, body);
+}
+
+void prepare_integer_extreme(Job& job) {
+  const bool wide = job.node.inputs[0]->dtype == DType::i64;
+  job.steps.push_back(wide ? integer_extreme_step<std::int64_t>(job)
+                           : integer_extreme_step<std::int32_t>(job));
+}
+
 LineFunction line_function_of(op::Reduction reduction) {
   switch (reduction) {
     case op::Reduction::product:
@@ -178,6 +219,7 @@ void add_reduction_tactics(std::vector<Tactic>& table) {
   table.push_back({"softmax", Access::rows, assess_floats<op::Softmax>, prepare_softmax});
   table.push_back({"arg_extreme", Access::rows, assess_arg_extreme, prepare_arg_extreme});
   table.push_back({"reduce", Access::rows, assess_reduce, prepare_reduce});
+  table.push_back({"integer_extreme", Access::any, assess_integer_extreme, prepare_integer_extreme});
   table.push_back({"integer_reduce", Access::dense, assess_reduce_integers, prepare_reduce_integers});
 }
 

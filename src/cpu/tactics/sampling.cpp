@@ -1,4 +1,4 @@
-// GridSample and CropAndResize: each pixel of the result is a blend of up to four pixels of an image.
+// GridSample, CropAndResize and RoiAlign: each pixel of the result is a blend of some pixels of an image.
 
 #include <algorithm>
 #include <cmath>
@@ -183,11 +183,88 @@ void prepare_crops(Job& job) {
       });
 }
 
+/// A position along an axis, with its weight in a bin's average.
+struct BinShare {
+  std::int64_t position;
+  float weight;
+};
+
+/// Lists the shares of a bin's samples. Samples come in order, so joining each share with the last two keeps
+/// the list no longer than the axis.
+std::span<BinShare> list_shares(const reference::BinSamples& samples, std::int64_t size, BinShare* shares) {
+  std::span<BinShare> listed(shares, 0);
+  for (int i = 0; i < samples.count; ++i) {
+    const double x = samples.position(samples.bin_size < 0 ? static_cast<int>(samples.count) - 1 - i : i);
+    if (!reference::BinSamples::is_inside(x, size)) {
+      continue;
+    }
+    const Neighbours near =
+        neighbours_of(std::clamp(x, 0.0, static_cast<double>(size - 1)), size, true, op::PadMode::edge);
+    for (int side = 0; side < 2; ++side) {
+      const std::span recent = listed.last(std::min<std::size_t>(listed.size(), 2));
+      const auto same = std::ranges::find(recent, near.positions[side], &BinShare::position);
+      const auto weight = static_cast<float>(near.weights[side] / samples.count);
+      if (same != recent.end()) {
+        same->weight += weight;
+      } else {
+        listed = {shares, listed.size() + 1};
+        listed.back() = {near.positions[side], weight};
+      }
+    }
+  }
+  return listed;
+}
+
+std::optional<Cost> assess_regions(const Problem& problem) {
+  const Node& node = problem.node;
+  const auto* align = node.as<op::RoiAlign>();
+  const bool accepts = align != nullptr && !align->maximum && node.inputs[0]->dtype == DType::f32 &&
+                       node.inputs[1]->dtype == DType::f32 && node.inputs[2]->dtype == DType::i64;
+  return accepts ? std::optional(Cost{4 * sampling_cost(problem).seconds}) : std::nullopt;
+}
+
+void prepare_regions(Job& job) {
+  const op::RoiAlign align = *job.node.as<op::RoiAlign>();
+  const std::int64_t height = job.inputs[0].shape[1];
+  const std::int64_t width = job.inputs[0].shape[2];
+  const std::int64_t channels = job.inputs[0].shape[3];
+  const auto body = [=, family = &kernels<ResizeKernels>(job.machine.isa), x = job.inputs[0],
+                     boxes = job.inputs[1], owners = job.inputs[2],
+                     y = job.outputs[0]](Range rows, const Frame& frame) {
+    auto* shares = reinterpret_cast<BinShare*>(frame.scratch);
+    auto* offsets = reinterpret_cast<std::int64_t*>(shares + height + width);
+    auto* weights = reinterpret_cast<float*>(offsets + height * width);
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      const float* box = frame.at(boxes) + 4 * (row / align.height);
+      const std::int64_t image =
+          reference::checked_index(frame.at<std::int64_t>(owners)[row / align.height], x.shape[0]);
+      const std::span down =
+          list_shares({align, box[1], box[3], row % align.height, align.height}, height, shares);
+      for (std::int64_t bin = 0; bin < align.width; ++bin) {
+        PixelBlend blend = {
+            .pixels = 1, .channels = channels, .taps = 0, .offsets = offsets, .weights = weights};
+        for (const BinShare& column :
+             list_shares({align, box[0], box[2], bin, align.width}, width, shares + height)) {
+          for (const BinShare& line : down) {
+            offsets[blend.taps] = ((image * height + line.position) * width + column.position) * channels;
+            weights[blend.taps++] = line.weight * column.weight;
+          }
+        }
+        family->blend_pixels(blend, frame.at(x), frame.at(y) + (row * align.width + bin) * channels);
+      }
+    }
+  };
+  const std::size_t scratch_bytes = (height + width + height * width) * sizeof(BinShare);
+  job.steps.push_back(shared_step(job.machine, assess_regions(job)->seconds,
+                                  {job.outputs[0].shape[0] * align.height}, body, scratch_bytes));
+}
+
 }  // namespace
 
 void add_sampling_tactics(std::vector<Tactic>& table) {
   table.push_back({"sample_grid", Access::dense, assess_grid, prepare_grid});
   table.push_back({"sample_crops", Access::dense, assess_crops, prepare_crops});
+  table.push_back({"sample_regions", Access::dense, assess_regions, prepare_regions});
 }
 
 }  // namespace strop::cpu

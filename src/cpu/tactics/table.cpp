@@ -12,6 +12,7 @@ std::vector<Tactic> make_table(Isa isa) {
   add_channelwise_tactics(table);
   add_matmul_tactics(table);
   add_elementwise_tactics(table);
+  add_fourier_tactics(table);
   add_normalize_tactics(table);
   add_attention_tactics(table);
   add_ordered_tactics(table);

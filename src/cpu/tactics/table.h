@@ -13,6 +13,7 @@ void add_winograd_tactics(std::vector<Tactic>& table, Isa isa);
 void add_channelwise_tactics(std::vector<Tactic>& table);
 void add_matmul_tactics(std::vector<Tactic>& table);
 void add_elementwise_tactics(std::vector<Tactic>& table);
+void add_fourier_tactics(std::vector<Tactic>& table);
 void add_normalize_tactics(std::vector<Tactic>& table);
 void add_attention_tactics(std::vector<Tactic>& table);
 void add_ordered_tactics(std::vector<Tactic>& table);

@@ -34,6 +34,12 @@ Layout without_axes(Layout layout, int first, int count) {
   return layout;
 }
 
+Layout reversed(Layout layout, int axis) {
+  layout.offset += (layout.shape[axis] - 1) * layout.strides[axis];
+  layout.strides[axis] *= -1;
+  return layout;
+}
+
 Layout sliced(Layout layout, int axis, Range positions) {
   layout.offset += positions.begin * layout.strides[axis];
   layout.shape[axis] = positions.size();

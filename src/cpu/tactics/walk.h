@@ -25,6 +25,9 @@ Layout without_axes(Layout layout, int first, int count = 1);
 /// The part of the layout within a range of positions along an axis.
 Layout sliced(Layout layout, int axis, Range positions);
 
+/// The layout with an axis running backwards.
+Layout reversed(Layout layout, int axis);
+
 /// Visits the positions of a shape in row-major order, and keeps track of where each lies in kCount layouts.
 template <std::size_t kCount>
 class Walk {
