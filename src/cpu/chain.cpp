@@ -153,11 +153,11 @@ class Chainer {
     for (std::int64_t stripe = 0; stripe < count; ++stripe) {
       const Range rows = {boundary(stripe), boundary(stripe + 1)};
       if (!rows.empty()) {
-        chain.stripes.emplace_back(chain.links, rows, machine_.l2_bytes / knob("CB", 32));
+        chain.stripes.emplace_back(chain.links, rows, machine_.l2_bytes / knob("CB", 12));
         slowest = std::max(slowest, stripe_seconds(chain, chain.stripes.back()));
       }
     }
-    chain.saving = separate_seconds(chain) - slowest;
+    chain.saving = separate_seconds(chain) - (1 + knob("TAX", 1) / 100.) * slowest;
   }
 
   /// The time that it takes to write so many bytes and read them back, beyond what it takes in cache.
@@ -203,7 +203,7 @@ class Chainer {
       seconds += std::max(arithmetic, machine_.seconds_to_stream(weights, 4 * weights)) + band_count * 0.1e-6;
       seconds += overflow * 0.2 * (band_count - 1) * weights / 80e9;
       if (link + 1 < std::ssize(chain.links)) {
-        seconds += overflow * 0.6 * rows * static_cast<double>(chain.links[link].row_bytes) / 50e9;
+        seconds += overflow * rows * static_cast<double>(chain.links[link].row_bytes) / 50e9;
       }
     }
     return seconds + (getenv("NOCHAIN") ? 1 : 0);

@@ -46,15 +46,24 @@ void evict(std::span<const std::byte> bytes) {
 }
 #endif
 
-/// A layer that reads enough on each thread to push all else out of that core's own caches.
-PreparedLayer displacing_layer(const Machine& machine) {
-  const auto bytes = static_cast<std::size_t>(machine.l2_bytes * 3 / 2);
-  const auto run = [bytes](std::int64_t /*task*/, const Frame& frame) {
-    for (std::size_t i = 0; i < bytes; i += kCacheLine) {
-      frame.scratch[i] = std::byte{0};
+/// A layer that leaves each core's own caches as the layer before would: with its share of the inputs in them
+/// and, unless the whole model fits, nothing else.
+PreparedLayer preceding_layer(const Job& job) {
+  const Machine& machine = job.machine;
+  const bool model_fits = job.model_bytes < static_cast<double>(machine.l2_bytes) / 4;
+  const std::int64_t bytes = model_fits ? 0 : machine.l2_bytes * 3 / 2;
+  const auto run = [bytes, threads = machine.threads, input = job.inputs[0]](std::int64_t task,
+                                                                             const Frame& frame) {
+    for (std::int64_t i = 0; i < bytes; i += kCacheLine) {
+      frame.scratch[bytes - 1 - i] = std::byte{0};
+    }
+    const Range share = Range{0, element_count(input.shape)}.piece(task, threads);
+    for (std::int64_t i = share.begin; i < share.end; i += kCacheLine / sizeof(float)) {
+      [[maybe_unused]] const volatile float value = frame.at(input)[i];
     }
   };
-  return {.steps = {{.tasks = machine.threads, .run = run, .scratch_bytes = bytes}}};
+  return {
+      .steps = {{.tasks = machine.threads, .run = run, .scratch_bytes = static_cast<std::size_t>(bytes)}}};
 }
 
 class LayerTrial final : public Trial {
@@ -77,12 +86,9 @@ class LayerTrial final : public Trial {
       job.outputs.push_back(add_buffer(results_.back()));
     }
 
-    // The displacing layer also has the workers awake by the time that the timed one starts.
+    // The preceding layer also has the workers awake by the time that the timed one starts.
     std::vector<PreparedLayer> layers;
-    layers.push_back(displacing_layer(machine));
-    if (problem.model_bytes < static_cast<double>(machine.l2_bytes) / 4) {
-      layers.back().steps.back().run = [](std::int64_t, const Frame&) {};
-    }
+    layers.push_back(preceding_layer(job));
     layers.push_back(prepare_layer(tactic, job));
     layers.front().use.writes = layers.back().use.reads;  // so that one waits for the other
     if (problem.model_bytes > static_cast<double>(machine.l3_bytes) / 2) {

@@ -68,6 +68,13 @@ TEST(Convolution, Winograd) {
   check_tactics({"winograd"}, 200, make, 4e-5);
 }
 
+TEST(Convolution, CompactWinograd) {
+  const auto make = [](RandomCase& test) {
+    add_convolution(test, {2, {3}, 0}, 1, test.between(30, 90), test.between(8, 50));
+  };
+  check_tactics({"compact_winograd"}, 60, make, 4e-5);
+}
+
 TEST(Convolution, Depthwise) {
   check_tactics({"depthwise"}, 300,
                 [](RandomCase& test) { add_convolution(test, {}, test.between(1, 40), 1, 1); });

@@ -5,7 +5,7 @@
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The outputs computed at once. Seven sums and seven weights fit sixteen registers.
+/// The outputs computed at once. Seven divides the widths of most networks.
 constexpr int kRun = 7;
 
 using Sums = Vector[kRun];
@@ -30,27 +30,6 @@ struct LineReader {
 struct Summing {
   static HWY_INLINE Vector initial() { return zero(); }
   static HWY_INLINE Vector result(Vector sum, const WindowLine& /*line*/, std::int64_t /*x*/) { return sum; }
-};
-
-/// With the taps and the step known, each pixel is loaded once for all the outputs that it feeds.
-template <int kTaps, int kStep>
-struct FixedConvolution : Summing {
-  template <class Reader>
-  static HWY_INLINE void add_line(const WindowLine& line, const Reader& reader, const float* weights,
-                                  Sums& sums) {
-    Vector taps[kTaps];
-    unroll<kTaps>([&](auto tap) { taps[tap] = reader.lanes.load(weights + tap * line.weight_stride); });
-    unroll<(kRun - 1) * kStep + kTaps>([&](auto offset) {
-      reader.read(offset, [&](Vector pixel) {
-        unroll<kRun>([&](auto x) {
-          constexpr int kTap = decltype(offset)::value - x * kStep;
-          if constexpr (kTap >= 0 && kTap < kTaps) {
-            sums[x] = hn::MulAdd(pixel, taps[kTap], sums[x]);
-          }
-        });
-      });
-    });
-  }
 };
 
 template <class Reader, class Combine>
@@ -132,27 +111,87 @@ HWY_FLATTEN void compute_line(const WindowLine& shared_line) {
   }
 }
 
-LineKernel convolution_for(std::int64_t taps, std::int64_t step, std::int64_t dilation) {
-  struct Fixed {
-    std::int64_t taps;
-    std::int64_t step;
-    LineKernel kernel;
+/// One vector of channels. Each pixel is loaded once and added to all the outputs that it feeds, which move
+/// up a queue, a place with every step, until they are complete.
+template <int kSize, int kStep, int kLines, class Lanes>
+HWY_INLINE void slide_channels(const WindowLine& line, std::int64_t channel, Lanes lanes) {
+  constexpr int kSources = (kLines - 1) * kStep + kSize;
+  constexpr int kPending = (kSize + kStep - 1) / kStep;
+  Vector weights[kSize * kSize];
+  unroll<kSize * kSize>([&](auto tap) {
+    weights[tap] = lanes.load(line.sources[0].weights + tap * line.weight_stride + channel);
+  });
+  const float* sources[kSources];
+  unroll<kSources>([&](auto index) { sources[index] = line.sources[index].pixels + channel; });
+  Vector sums[kLines][kPending];
+  unroll<kLines * kPending>([&](auto index) { sums[index / kPending][index % kPending] = zero(); });
+  const Finisher finisher(line.finish, channel, lanes);
+
+  const auto add_column = [&](auto phase, std::int64_t offset) {
+    unroll<kSources>([&](auto source) {
+      const Vector pixel = lanes.load(sources[source] + offset);
+      unroll<kLines * kPending>([&](auto index) {
+        constexpr int kTapRow = decltype(source)::value - index / kPending * kStep;
+        constexpr int kTapColumn = index % kPending * kStep + decltype(phase)::value;
+        if constexpr (kTapRow >= 0 && kTapRow < kSize && kTapColumn < kSize) {
+          Vector& sum = sums[index / kPending][index % kPending];
+          sum = hn::MulAdd(pixel, weights[kTapRow * kSize + kTapColumn], sum);
+        }
+      });
+    });
   };
-  static constexpr Fixed kFixed[] = {
-      {3, 1, compute_line<FixedConvolution<3, 1>>}, {3, 2, compute_line<FixedConvolution<3, 2>>},
-      {5, 1, compute_line<FixedConvolution<5, 1>>}, {5, 2, compute_line<FixedConvolution<5, 2>>},
-      {7, 1, compute_line<FixedConvolution<7, 1>>},
-  };
-  for (const Fixed& fixed : kFixed) {
-    if (fixed.taps == taps && fixed.step == step && dilation == 1) {
-      return fixed.kernel;
-    }
+  std::int64_t column = line.first_pixel;
+  const auto width = static_cast<std::uint64_t>(
+      HWY_MAX(HWY_MIN(line.source_width, column + (line.count - 1) * kStep + kSize), 0));
+  for (std::int64_t x = 1 - kPending; x < line.count; ++x) {
+    unroll<kStep>([&](auto phase) {
+      if (static_cast<std::uint64_t>(column) < width) {
+        add_column(phase, column * line.source_pitch);
+      }
+      ++column;
+    });
+    unroll<kLines>([&](auto y) {
+      if (x >= 0) {
+        finisher.store(sums[y][kPending - 1], y * line.count + x, line.result, line.result_pitch);
+      }
+      // Without the cast, which does nothing, GCC keeps the whole queue in memory.
+      unroll<kPending - 1>([&](auto place) {
+        sums[y][kPending - 1 - place] = hn::BitCast(kFloats, sums[y][kPending - 2 - place]);
+      });
+      sums[y][0] = zero();
+    });
   }
-  return compute_line<AnyConvolution>;
 }
 
-constexpr ChannelwiseKernels kChannelwiseKernels = {convolution_for, compute_line<Pooling<true>>,
-                                                    compute_line<Pooling<false>>};
+template <int kSize, int kStep, int kLines>
+HWY_FLATTEN void slide(const WindowLine& shared_line) {
+  const WindowLine line = shared_line;  // a copy that stores cannot alias
+  for_each_vector(line.channels, [&](std::int64_t channel, auto lanes) {
+    slide_channels<kSize, kStep, kLines>(line, channel, lanes);
+  });
+}
+
+template <int kSize, int kStep, int kLines = 1>
+constexpr SlidingKernel sliding() {
+  return {kSize, kStep, kLines, slide<kSize, kStep, kLines>};
+}
+
+constexpr SlidingKernel kSlidingKernels[] = {
+    sliding<3, 1, kRegisters / 8>(),
+    sliding<3, 1, 2>(),
+    sliding<3, 1>(),
+    sliding<3, 2, 2>(),
+    sliding<3, 2>(),
+    sliding<5, 1, 2>(),
+    sliding<5, 1>(),
+    sliding<5, 2>(),
+    sliding<7, 1, 2>(),
+    sliding<7, 1>(),
+};
+
+constexpr ChannelwiseKernels kChannelwiseKernels = {compute_line<AnyConvolution>, compute_line<Pooling<true>>,
+                                                    compute_line<Pooling<false>>, kSlidingKernels,
+                                                    std::size(kSlidingKernels)};
 
 }  // namespace
 }  // namespace strop::cpu::HWY_NAMESPACE

@@ -41,11 +41,24 @@ struct WindowLine {
 
 using LineKernel = void (*)(const WindowLine&);
 
+/// A depthwise convolution over square windows without dilation, which slides along several lines of outputs
+/// at once with its weights in registers. Its WindowLine has every source line, those of zeros too, and the
+/// weights of all taps, in reading order, with the first. Line y's outputs lie `y * count` rows on.
+struct SlidingKernel {
+  std::int64_t size;
+  std::int64_t step;
+  std::int64_t lines;
+  LineKernel kernel;
+};
+
 struct ChannelwiseKernels {
-  /// The best kernel for lines with these settings.
-  LineKernel (*convolution_for)(std::int64_t taps, std::int64_t step, std::int64_t dilation);
+  LineKernel convolution;
   LineKernel maximum;
   LineKernel average;
+
+  /// For each size and step, those of more lines come first, and the last has one.
+  const SlidingKernel* sliding;
+  int sliding_count;
 
   template <Isa>
   static const ChannelwiseKernels& table();

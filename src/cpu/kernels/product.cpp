@@ -49,7 +49,20 @@ struct PlainMethod {
   }
 };
 
-float finished(float sum, const Finish& finish, std::int64_t row, std::int64_t column) {
+/// Sums the lanes of each of four vectors, far more cheaply than one by one.
+HWY_INLINE void sum_four(const Vector* v, float* totals) {
+  const auto fold = [](Vector a, Vector b) {
+    return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b);
+  };
+  float blocks[kLanes];  // each block of four lanes holds a share of the four sums
+  AllLanes::store(fold(fold(v[0], v[2]), fold(v[1], v[3])), blocks);
+  constexpr hn::FixedTag<float, 4> kFour;
+  auto total = hn::LoadU(kFour, blocks);
+  unroll<kLanes / 4 - 1>([&](auto block) { total = total + hn::LoadU(kFour, blocks + 4 * (block + 1)); });
+  hn::StoreU(total, kFour, totals);
+}
+
+HWY_INLINE float finished(float sum, const Finish& finish, std::int64_t row, std::int64_t column) {
   sum += finish.bias != nullptr ? finish.bias[column] : 0;
   sum += finish.addend != nullptr ? finish.addend[row * finish.addend_stride + column] : 0;
   sum = sum < finish.low ? finish.low : sum;
@@ -79,14 +92,23 @@ HWY_NOINLINE HWY_FLATTEN void dot_tile(const Product& product, std::int64_t firs
     });
     b += segment.length;
   }
-  unroll<kRows>([&](auto row) {
-    const std::int64_t c_row = row_of_c(product, first_row + row);
-    unroll<kColumns>([&](auto j) {
-      const float sum = sum_of_lanes(sums[row][j]);
-      product.c[c_row * product.c_stride + first_column + j] =
-          product.finish != nullptr ? finished(sum, *product.finish, c_row, first_column + j) : sum;
+  constexpr int kFours = (kRows * kColumns + 3) / 4;
+  float totals[4 * kFours];
+  unroll<kFours>([&](auto four) {
+    Vector some[4];
+    unroll<4>([&](auto i) {
+      const int index = HWY_MIN(4 * four + i, kRows * kColumns - 1);
+      some[i] = sums[index / kColumns][index % kColumns];
     });
+    sum_four(some, totals + 4 * four);
   });
+  const Finish finish = product.finish != nullptr ? *product.finish : Finish{};
+  for (int row = 0; row < kRows; ++row) {
+    const std::int64_t c_row = row_of_c(product, first_row + row);
+    float* const c = product.c + c_row * product.c_stride + first_column;
+    unroll<kColumns>(
+        [&](auto j) { c[j] = finished(totals[row * kColumns + j], finish, c_row, first_column + j); });
+  }
 }
 
 template <int kRows, int kMostColumns>
@@ -104,6 +126,9 @@ HWY_INLINE void dot_rows(const Product& product, std::int64_t row) {
 HWY_FLATTEN void multiply_by_dots(const Product& product) {
   constexpr int kRows = 4;
   std::int64_t row = 0;
+  for (; product.columns <= kPanelVectors / 2 && row + 2 * kRows <= product.rows; row += 2 * kRows) {
+    dot_rows<2 * kRows, kPanelVectors / 2>(product, row);
+  }
   for (; row + kRows <= product.rows; row += kRows) {
     dot_rows<kRows, kPanelVectors>(product, row);
   }

@@ -118,14 +118,17 @@ HWY_INLINE void for_each_overlapping_vector(std::int64_t count, const Body& body
   body(count - kLanes);
 }
 
+template <class Body, int... kIndex>
+HWY_INLINE HWY_FLATTEN void call_for_each(const Body& body,
+                                          std::integer_sequence<int, kIndex...> /*indices*/) {
+  (body(std::integral_constant<int, kIndex>()), ...);
+}
+
 /// Calls `body(i)` for each i below kCount, with i usable as a constant. Arrays of vectors that are only
 /// indexed this way live in registers; mark the kernel HWY_FLATTEN so that the body is inlined.
 template <int kCount, class Body>
 HWY_INLINE void unroll(const Body& body) {
-  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    (body(std::integral_constant<int, kIndex>()), ...);
-  }
-  (std::make_integer_sequence<int, kCount>());
+  call_for_each(body, std::make_integer_sequence<int, kCount>());
 }
 
 }  // namespace strop::cpu::HWY_NAMESPACE

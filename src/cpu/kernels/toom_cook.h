@@ -11,12 +11,19 @@ struct ToomCook {
   int outputs = 1;
   int taps = 1;
 
+  bool operator==(const ToomCook&) const = default;
+
   constexpr int points() const { return outputs + taps - 1; }
   constexpr int zeros() const { return 1 - points() % 2; }
   constexpr int pairs() const { return (points() - 1) / 2; }
 
-  /// The positive point of a pair. These keep both the factors and the rounding errors small.
-  static constexpr double magnitude(int pair) { return pair == 2 ? 0.5 : pair + 1; }
+  /// The positive point of a pair. Of all multiples of 1/8, whose powers floats hold exactly, these amplify
+  /// rounding errors least: in two dimensions, two to five times less than the customary 1, 2 and 1/2.
+  constexpr double magnitude(int pair) const {
+    constexpr double kByPoints[][3] = {{1},        {1}, {0.375, 1.25}, {0.625, 1.5}, {0.25, 0.875, 1.75},
+                                       {1, 2, 0.5}};
+    return kByPoints[points() - 3][pair];
+  }
 
   /// The coefficient of x^(2 * power) in the product of x^2 - magnitude^2 over all pairs but `left_out`.
   constexpr double coefficient(int power, int left_out = -1) const {

@@ -20,16 +20,25 @@ struct TileRun {
   std::int64_t tile_stride = 0;
 };
 
-/// Cell (y, x), counted from the corner of the first tile, lies at `corner + y * row_stride + x *
-/// column_stride` if it is within the bounds, and is otherwise zero.
+/// The input as one image for each phase of the stride, whose channels lie side by side once transformed.
 struct TileSource {
-  const float* corner = nullptr;
+  /// Cell (y, x), counted from the corner of the first tile, lies at `corner + y * row_stride + x *
+  /// column_stride` if it is within the bounds, and is otherwise zero.
+  struct Phase {
+    std::int64_t corner = 0;
+    std::int64_t first_row = 0;
+    std::int64_t end_row = 0;
+    std::int64_t first_column = 0;
+    std::int64_t end_column = 0;
+  };
+
+  const float* image = nullptr;
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
-  std::int64_t first_row = 0;
-  std::int64_t end_row = 0;
-  std::int64_t first_column = 0;
-  std::int64_t end_column = 0;
+  const Phase* phases = nullptr;
+  std::int64_t phase_count = 1;
+  /// The cells of each so many phases adjoin in memory, and can be read as one.
+  std::int64_t adjoining = 1;
   const float* zeros = nullptr;  ///< one for each channel
 };
 
@@ -53,9 +62,31 @@ struct WinogradForm {
   void (*transform_output)(const TileRun&, const TileTarget&);
 };
 
+/// The products of F(4x4, 3x3) for one vector of outputs, with the weights transformed in registers as they
+/// are used. That suits layers with so few tiles that reading fourfold weights would take longer than the
+/// products.
+struct CompactProduct {
+  static constexpr ToomCook kForm = {4, 3};
+  /// Tap (y, x) is stored times this to the power y + x, which leaves only additions for the first pair of
+  /// points.
+  static constexpr double kTapScale = kForm.magnitude(0);
+  /// The channels that lie side by side in `inputs`.
+  static constexpr std::int64_t kChunk = 16;
+
+  std::int64_t channels = 0;
+  const float* inputs = nullptr;  ///< [chunk][point][tile][channel], for WinogradKernels::compact_tiles tiles
+  const float* weights = nullptr;  ///< [channel][tap][lane]
+  float* products = nullptr;       ///< [point][tile][lane]
+  bool accumulate = false;
+  const float* upcoming = nullptr;  ///< as many weights again, to prefetch
+};
+
 struct WinogradKernels {
   const WinogradForm* forms;
   int form_count;
+
+  int compact_tiles;
+  void (*multiply_compact)(const CompactProduct&);
 
   template <Isa>
   static const WinogradKernels& table();

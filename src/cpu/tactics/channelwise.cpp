@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/arithmetic.h"
+#include "cpu/knob.h"
 #include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/geometry.h"
 #include "cpu/tactics/panels.h"
@@ -44,7 +45,7 @@ class ChannelwiseWindow {
         phase.line.weight_stride = (taps[1].index - taps[0].index) * weight_pitch;
       }
       if (pool == nullptr) {
-        phase.kernel = family.convolution_for(phase.line.taps, phase.line.step, phase.line.dilation);
+        phase.kernel = family.convolution;
       } else {
         phase.kernel = pool->pooling == op::Pooling::maximum ? family.maximum : family.average;
         set_divisors(pool->pooling);
@@ -52,6 +53,8 @@ class ChannelwiseWindow {
       phases_.push_back(phase);
     }
   }
+
+  std::int64_t efficient_rows() const { return geometry_.rank == 1 ? 28 : 1; }
 
   std::size_t scratch_bytes() const { return outer_[0].size * outer_[1].size * sizeof(WindowLine::Source); }
 
@@ -157,6 +160,90 @@ class ChannelwiseWindow {
   bool counts_padding_ = false;
 };
 
+/// The sliding kernels that suit a depthwise convolution, those of most lines first.
+std::vector<SlidingKernel> sliding_kernels(const Problem& problem, const Geometry& geometry) {
+  const ChannelwiseKernels& family = kernels<ChannelwiseKernels>(problem.machine.isa);
+  std::vector<SlidingKernel> suitable;
+  for (const SlidingKernel& kernel : std::span(family.sliding, family.sliding_count)) {
+    const auto suits = [&](const SlidingAxis& axis) {
+      return axis.size == kernel.size && axis.span == kernel.size && axis.input_step == kernel.step;
+    };
+    if (problem.node.as<op::Conv>() != nullptr && geometry.rank == 2 && suits(geometry.axes[0]) &&
+        suits(geometry.axes[1]) && kernel.lines <= knob("LINES", 4)) {
+      suitable.push_back(kernel);
+    }
+  }
+  return suitable;
+}
+
+/// A depthwise convolution that a sliding kernel suits.
+class SlidingWindow {
+ public:
+  SlidingWindow(const Job& job, const Geometry& geometry, Layout weights)
+      : geometry_(geometry),
+        kernels_(sliding_kernels(job, geometry)),
+        input_(job.inputs[0]),
+        weights_(std::move(weights)),
+        output_(job.outputs[0]),
+        epilogue_(job),
+        line_{.source_width = geometry.axes[1].input,
+              .source_pitch = *input_.pitch(),
+              .channels = geometry.channels,
+              .weight_stride = *weights_.pitch(),
+              .first_pixel = -geometry.axes[1].before,
+              .count = geometry.axes[1].output,
+              .result_pitch = *output_.pitch()},
+        zeros_(Tensor::zeros(DType::f32,
+                             {geometry.axes[0].is_padded() ? line_.source_width : 0, line_.source_pitch})) {}
+
+  std::int64_t efficient_rows() const { return kernels_.front().lines; }
+
+  std::size_t scratch_bytes() const {
+    return geometry_.axes[0].cells_under({0, efficient_rows()}).size() * sizeof(WindowLine::Source);
+  }
+
+  void run(Range rows, const Frame& frame) const {
+    geometry_.for_each_image(rows, [&](std::int64_t image, Range left) {
+      for (const SlidingKernel& kernel : kernels_) {
+        for (; left.size() >= kernel.lines; left.begin += kernel.lines) {
+          run_lines(kernel, image, left.begin, frame);
+        }
+      }
+    });
+  }
+
+ private:
+  void run_lines(const SlidingKernel& kernel, std::int64_t image, std::int64_t first,
+                 const Frame& frame) const {
+    const SlidingAxis& axis = geometry_.axes[0];
+    auto* source = reinterpret_cast<WindowLine::Source*>(frame.scratch);
+    WindowLine line = line_;
+    line.sources = source;
+    const Range cells = shifted(axis.cells_under({first, first + kernel.lines}), -axis.before);
+    for (std::int64_t y = cells.begin; y < cells.end; ++y) {
+      const std::int64_t start =
+          input_.offset + (image * axis.input + y) * line.source_width * line.source_pitch;
+      const bool exists = y >= 0 && y < axis.input;
+      *source++ = {exists ? frame.at(input_.buffer, start) : reinterpret_cast<const float*>(zeros_.data()),
+                   frame.at(weights_)};
+    }
+    const std::int64_t pixel = (image * axis.output + first) * line.count;
+    line.result = frame.at(output_.buffer, output_.offset + pixel * line.result_pitch);
+    line.finish = epilogue_.finish(pixel, 0, frame);
+    kernel.kernel(line);
+    epilogue_.run_rest({pixel, pixel + kernel.lines * line.count}, {0, line.channels}, frame);
+  }
+
+  Geometry geometry_;
+  std::vector<SlidingKernel> kernels_;
+  Layout input_;
+  Layout weights_;
+  Layout output_;
+  Epilogue epilogue_;
+  WindowLine line_;
+  Tensor zeros_;
+};
+
 std::optional<Cost> assess_channelwise(const Problem& problem, bool pooling) {
   const std::optional<Geometry> geometry = Geometry::of(problem.node);
   if (!geometry || problem.node.as<op::MatMul>() != nullptr ||
@@ -183,9 +270,9 @@ Layout channelwise_weights(Job& job) {
   return job.adopt(job.pack("taps", constant->size(), fill), constant->shape());
 }
 
-void prepare_channelwise(Job& job) {
-  const Geometry geometry = *Geometry::of(job.node);
-  const auto window = std::make_shared<const ChannelwiseWindow>(job, geometry, channelwise_weights(job));
+template <class Computation>
+void add_window_step(Job& job, const Geometry& geometry) {
+  const auto window = std::make_shared<const Computation>(job, geometry, channelwise_weights(job));
   const Range rows = {0, geometry.rows()};
   const double seconds = assess_channelwise(job, job.node.as<op::Pool>() != nullptr)->seconds;
   const std::int64_t tasks = job.machine.task_count(seconds, rows.size());
@@ -195,10 +282,19 @@ void prepare_channelwise(Job& job) {
       .scratch_bytes = window->scratch_bytes(),
       .bands = geometry.bands()};
   if (step.bands) {
-    step.bands->efficient_rows = geometry.rank == 1 ? 28 : 1;
+    step.bands->efficient_rows = window->efficient_rows();
     step.bands->run = [=](Range band, const Frame& frame) { window->run(band, frame); };
   }
   job.steps.push_back(std::move(step));
+}
+
+void prepare_channelwise(Job& job) {
+  const Geometry geometry = *Geometry::of(job.node);
+  if (sliding_kernels(job, geometry).empty()) {
+    add_window_step<ChannelwiseWindow>(job, geometry);
+  } else {
+    add_window_step<SlidingWindow>(job, geometry);
+  }
 }
 
 }  // namespace

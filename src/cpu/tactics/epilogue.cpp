@@ -44,6 +44,11 @@ Epilogue::Epilogue(const Job& job, bool in_registers) {
     std::vector<Layout> inputs(job.inputs.end() - program.input_count, job.inputs.end());
     inputs.front() = job.outputs[0];
     rest_ = Interpreter(remainder_of(program, done), inputs, job.outputs[0], job.machine.isa);
+    Interpreter flat =
+        Interpreter::flat(remainder_of(program, done), inputs, job.outputs[0], job.machine.isa);
+    if (flat.columns() > rest_.columns()) {
+      flat_rest_ = std::move(flat);
+    }
   }
 }
 

@@ -28,7 +28,13 @@ class Epilogue {
   }
 
   bool has_rest() const { return !rest_.empty(); }
-  void run_rest(Range rows, Range columns, const Frame& frame) const { rest_.run(rows, columns, frame); }
+  void run_rest(Range rows, Range columns, const Frame& frame) const {
+    if (!flat_rest_.empty() && columns.size() == rest_.columns()) {
+      flat_rest_.run_elements({rows.begin * columns.size(), rows.end * columns.size()}, frame);
+    } else {
+      rest_.run(rows, columns, frame);
+    }
+  }
 
  private:
   bool absorb(const Instruction& instruction, int running_slot, const Job& job);
@@ -38,6 +44,8 @@ class Epilogue {
   Finish constants_;
   bool clamps_ = false;
   Interpreter rest_;
+  /// The same over whole rows, where they can be taken as longer ones.
+  Interpreter flat_rest_;
 };
 
 }  // namespace strop::cpu

@@ -125,7 +125,7 @@ double product_seconds(Method method, double rows, std::int64_t depth, std::int6
   const double step = paired ? std::max(0.61 * (height * width + 0.5 * (height + width)), 8.0)
                              : std::max({height * width, height + width + 1, 8.0});
   const double overhead = (paired ? 5 : 2) * height * width + 16 + 4 * static_cast<double>(segments);
-  const double preparing = paired ? rows * (6 * depth_vectors + 50) : 0;
+  const double preparing = paired ? rows * (9 * depth_vectors + 70) : 0;
   return Machine::seconds_for_vectors(panels * (tiles * (step * static_cast<double>(depth) + overhead) + 80) +
                                       preparing);
 }

@@ -9,6 +9,7 @@ std::vector<Tactic> make_table(Isa isa) {
   std::vector<Tactic> table;
   add_direct_tactics(table);
   add_winograd_tactics(table, isa);
+  add_compact_winograd_tactics(table);
   add_channelwise_tactics(table);
   add_matmul_tactics(table);
   add_elementwise_tactics(table);

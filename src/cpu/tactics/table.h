@@ -10,6 +10,7 @@ namespace strop::cpu {
 
 void add_direct_tactics(std::vector<Tactic>& table);
 void add_winograd_tactics(std::vector<Tactic>& table, Isa isa);
+void add_compact_winograd_tactics(std::vector<Tactic>& table);
 void add_channelwise_tactics(std::vector<Tactic>& table);
 void add_matmul_tactics(std::vector<Tactic>& table);
 void add_elementwise_tactics(std::vector<Tactic>& table);

@@ -8,10 +8,9 @@
 
 #include "base/arithmetic.h"
 #include "cpu/knob.h"
-#include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/multiplier.h"
 #include "cpu/tactics/table.h"
-#include "cpu/tactics/winograd_shape.h"
+#include "cpu/tactics/winograd_transforms.h"
 
 namespace strop::cpu {
 namespace {
@@ -39,7 +38,7 @@ struct TileBlocking {
     // Weights that stay in cache cost nothing to read again, so blocks can be small.
     const bool weights_stay = weight_floats * 4 <= machine.l2_bytes / 2;
     const std::int64_t budget =
-        weights_stay ? machine.l2_bytes / knob("WSMALL", 6) : machine.l2_bytes * knob("WBIG", 60) / 100;
+        weights_stay ? machine.l2_bytes / knob("WSMALL", 3) : machine.l2_bytes * knob("WBIG", 60) / 100;
     const std::int64_t fitting = budget / (shape.points() * (shape.tile_channels() + slab_width) * 4);
     const std::int64_t fewest = std::max<std::int64_t>(weights_stay ? 12 : knob("WMIN", 54),
                                                        4 * (shape.input_tiles_of({0, 1}).size() - 1));
@@ -72,15 +71,7 @@ class WinogradConvolution {
  public:
   WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, Method method,
                       const std::string& name)
-      : shape_(shape),
-        form_(form),
-        blocking_(shape, method, job.machine),
-        input_(job.inputs[0]),
-        input_pitch_(*input_.pitch()),
-        output_(job.outputs[0]),
-        output_pitch_(*output_.pitch()),
-        epilogue_(job),
-        zeros_(shape.geometry.channels) {
+      : shape_(shape), transforms_(job, shape, form), blocking_(shape, method, job.machine) {
     const std::int64_t lanes = job.machine.lanes();
     const std::int64_t outputs = shape.geometry.outputs;
     std::int64_t floats = 0;
@@ -107,16 +98,6 @@ class WinogradConvolution {
 
   void run(Range tiles, Range slabs, const Frame& frame) const {
     for_each_block(tiles, blocking_.tiles, [&](Range block) { run_block(block, slabs, frame); });
-  }
-
-  /// The tiles that make up some rows, which start and end at the edges of tiles.
-  Range tiles_of(Range rows) const {
-    const std::int64_t height = shape_.geometry.axes[0].positions;
-    const auto first_tile = [&](std::int64_t row) {
-      return (row / height * shape_.down.tiles + ceil_div(row % height, form_.down.outputs)) *
-             shape_.across.tiles;
-    };
-    return {first_tile(rows.begin), first_tile(rows.end)};
   }
 
  private:
@@ -147,7 +128,8 @@ class WinogradConvolution {
     float* const products = inputs + shape_.points() * blocking_.input_stride;
     auto* const scratch = reinterpret_cast<float*>(frame.scratch + blocking_.scratch_bytes);
     const Range input_tiles = shape_.input_tiles_of(tiles);
-    transform_input(input_tiles, inputs, frame);
+    transforms_.input(input_tiles, {0, shape_.geometry.channels},
+                      {inputs, blocking_.input_stride, shape_.tile_channels()}, frame);
 
     Product product = {.rows = tiles.size(), .a_stride = shape_.tile_channels()};
     if (shape_.input_tile_of(tiles.end - 1) - input_tiles.begin >= tiles.size()) {
@@ -172,108 +154,20 @@ class WinogradConvolution {
             multiplier.multiply(product, panel, packed, scratch);
           }
         }
-        transform_output(tiles, phase, slab, products, frame);
+        transforms_.output(tiles, phase, slab.columns, {products, blocking_.product_stride, slab.width},
+                           frame);
       }
     }
-    run_rest_of_epilogue(tiles, {slabs_[slabs.begin].columns.begin, slabs_[slabs.end - 1].columns.end},
-                         frame);
-  }
-
-  /// The cells of one phase of an axis that fall on the input.
-  static Range real_cells(const SlidingAxis& axis, std::int64_t phase) {
-    return {ceil_div(axis.before - phase, axis.input_step),
-            ceil_div(axis.input + axis.before - phase, axis.input_step)};
-  }
-
-  void transform_input(Range input_tiles, float* inputs, const Frame& frame) const {
-    const SlidingAxis& down = shape_.geometry.axes[0];
-    const SlidingAxis& across = shape_.geometry.axes[1];
-    const std::int64_t channels = shape_.geometry.channels;
-    const std::int64_t per_image = shape_.down.input_tiles() * shape_.across.input_tiles();
-    for_each_period(input_tiles, per_image, [&](std::int64_t image, Range tiles) {
-      for (std::int64_t phase = 0; phase < shape_.input_phases(); ++phase) {
-        const std::int64_t y = phase / shape_.across.input_phases;
-        const std::int64_t x = phase % shape_.across.input_phases;
-        const std::int64_t corner = (image * down.input + y - down.before) * across.input + x - across.before;
-        Range rows = real_cells(down, y);
-        // Past the last window lies input that a chain of bands may not have made.
-        rows.end = std::min(rows.end, ceil_div(down.cells() - y, down.input_step));
-        const Range columns = real_cells(across, x);
-        form_.transform_input(
-            {frame.at(input_.buffer, input_.offset + corner * input_pitch_),
-             down.input_step * across.input * input_pitch_, across.input_step * input_pitch_, rows.begin,
-             rows.end, columns.begin, columns.end, zeros_.data()},
-            {tiles.begin, tiles.size(), shape_.across.input_tiles(), channels, inputs + phase * channels,
-             blocking_.input_stride, shape_.tile_channels()});
-      }
-      inputs += tiles.size() * shape_.tile_channels();
-    });
-  }
-
-  void transform_output(Range block, std::int64_t phase, const Slab& slab, float* products,
-                        const Frame& frame) const {
-    const SlidingAxis& down = shape_.geometry.axes[0];
-    const SlidingAxis& across = shape_.geometry.axes[1];
-    const std::int64_t y = phase / across.output_step();
-    const std::int64_t x = phase % across.output_step();
-    for_each_period(block, shape_.tiles_per_image(), [&](std::int64_t image, Range tiles) {
-      const std::int64_t corner = (image * down.output + y) * across.output + x;
-      form_.transform_output(
-          {tiles.begin, tiles.size(), shape_.across.tiles, slab.columns.size(), products,
-           blocking_.product_stride, slab.width},
-          {frame.at(output_.buffer, output_.offset + corner * output_pitch_ + slab.columns.begin),
-           output_pitch_, down.output_step() * across.output, across.output_step(), down.positions_of(y),
-           across.positions_of(x), epilogue_.finish(corner, slab.columns.begin, frame)});
-      products += tiles.size() * slab.width;
-    });
-  }
-
-  /// Goes through the block's pixels in runs that are as long as they can be.
-  void run_rest_of_epilogue(Range block, Range columns, const Frame& frame) const {
-    const SlidingAxis& down = shape_.geometry.axes[0];
-    const SlidingAxis& across = shape_.geometry.axes[1];
-    const std::int64_t height = form_.down.outputs * down.output_step();
-    const std::int64_t width = form_.across.outputs * across.output_step();
-    if (!epilogue_.has_rest()) {
-      return;
-    }
-    Range pending;
-    for_each_period(block, shape_.across.tiles, [&](std::int64_t tile_row, Range tiles) {
-      const std::int64_t top = tile_row % shape_.down.tiles * height;
-      const std::int64_t first_line = tile_row / shape_.down.tiles * down.output;
-      for (std::int64_t y = top; y < std::min(top + height, down.output); ++y) {
-        const std::int64_t start = (first_line + y) * across.output;
-        if (pending.end != start + tiles.begin * width) {
-          epilogue_.run_rest(pending, columns, frame);
-          pending.begin = start + tiles.begin * width;
-        }
-        pending.end = start + std::min(tiles.end * width, across.output);
-      }
-    });
-    epilogue_.run_rest(pending, columns, frame);
+    transforms_.run_rest_of_epilogue(
+        tiles, {slabs_[slabs.begin].columns.begin, slabs_[slabs.end - 1].columns.end}, frame);
   }
 
   WinogradShape shape_;
-  const WinogradForm& form_;
+  WinogradTransforms transforms_;
   TileBlocking blocking_;
-  Layout input_;
-  std::int64_t input_pitch_;
-  Layout output_;
-  std::int64_t output_pitch_;
-  Epilogue epilogue_;
-  std::vector<float> zeros_;
   std::vector<Slab> slabs_;
   const float* weights_ = nullptr;
 };
-
-std::optional<WinogradShape> winograd_shape(const Node& node, const WinogradForm& form) {
-  if ((node.as<op::Conv>() == nullptr && node.as<op::ConvTranspose>() == nullptr) ||
-      !node.inputs[1]->constant) {
-    return std::nullopt;
-  }
-  const std::optional<Geometry> geometry = Geometry::of(node);
-  return geometry ? WinogradShape::of(*geometry, form) : std::nullopt;
-}
 
 Cost winograd_cost(const Problem& problem, const WinogradShape& shape, Method method) {
   const Machine& machine = problem.machine;
@@ -289,19 +183,12 @@ Cost winograd_cost(const Problem& problem, const WinogradShape& shape, Method me
       overlapped_seconds(products, machine.seconds_to_stream(bytes, std::max(bytes, problem.model_bytes)));
   const double later = overlapped_seconds(products, machine.seconds_to_stream(bytes, 1.5 * bytes));
 
-  const std::int64_t input_vectors = shape.input_tiles_of({0, shape.tiles()}).size() * shape.input_phases() *
-                                     (2 * ceil_div(shape.geometry.channels, machine.lanes()) + 1) / 2;
-  const std::int64_t output_vectors =
-      shape.tiles() * shape.output_phases() * ceil_div(shape.geometry.outputs, machine.lanes());
-  const double per_point = 2 + 0.35 * (shape.down.form.points() + shape.across.form.points());
-  const double transforms =
-      per_point * static_cast<double>(shape.points() * (input_vectors + output_vectors));
-  return {first + (blocks - 1) * later + Machine::seconds_for_vectors(transforms),
+  return {first + (blocks - 1) * later + transform_seconds(shape, machine),
           blocking.scratch_bytes * machine.threads};
 }
 
 void prepare_winograd(Job& job, const WinogradForm& form, Method method, const std::string& name) {
-  const WinogradShape shape = *winograd_shape(job.node, form);
+  const WinogradShape shape = *WinogradShape::of(job.node, form);
   const auto convolution = std::make_shared<const WinogradConvolution>(job, shape, form, method, name);
   const TileBlocking& blocking = convolution->blocking();
 
@@ -324,7 +211,7 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method, const s
     step.bands->efficient_rows = ceil_div(blocking.tiles * 2 / 3, shape.across.tiles) * form.down.outputs;
     step.bands->weight_bytes = blocking.weight_floats * 4;
     step.bands->run = [=](Range rows, const Frame& frame) {
-      convolution->run(convolution->tiles_of(rows), {0, grid.panels}, frame);
+      convolution->run(shape.tiles_of(rows), {0, grid.panels}, frame);
     };
   }
   job.steps.push_back(std::move(step));
@@ -335,7 +222,7 @@ Tactic winograd_tactic(const WinogradForm& form, Method method) {
   const std::string name = fmt::format("winograd_{}x{}_{}x{}{}", form.down.outputs, form.across.outputs,
                                        form.down.taps, form.across.taps, paired ? "_paired" : "");
   const auto assess = [=, &form](const Problem& problem) -> std::optional<Cost> {
-    const std::optional<WinogradShape> shape = winograd_shape(problem.node, form);
+    const std::optional<WinogradShape> shape = WinogradShape::of(problem.node, form);
     if (!shape || (paired && !is_worth_pairing(shape->depth(), shape->geometry.outputs, problem.machine))) {
       return std::nullopt;
     }

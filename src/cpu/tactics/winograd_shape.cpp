@@ -57,7 +57,14 @@ void add_scaled(const float* __restrict from, float factor, std::int64_t count, 
 
 }  // namespace
 
-std::optional<WinogradShape> WinogradShape::of(const Geometry& geometry, const WinogradForm& form) {
+std::optional<WinogradShape> WinogradShape::of(const Node& node, const WinogradForm& form) {
+  const bool convolves = node.as<op::Conv>() != nullptr || node.as<op::ConvTranspose>() != nullptr;
+  const std::optional<Geometry> known =
+      convolves && node.inputs[1]->constant ? Geometry::of(node) : std::nullopt;
+  if (!known) {
+    return std::nullopt;
+  }
+  const Geometry& geometry = *known;
   const std::optional<TiledAxis> down = tile_axis(geometry.axes[0], form.down);
   const std::optional<TiledAxis> across = tile_axis(geometry.axes[1], form.across);
   if (!down || !across || geometry.rank > 2 || geometry.groups > 1) {
@@ -68,6 +75,14 @@ std::optional<WinogradShape> WinogradShape::of(const Geometry& geometry, const W
     return std::nullopt;
   }
   return shape;
+}
+
+Range WinogradShape::tiles_of(Range rows) const {
+  const std::int64_t height = geometry.axes[0].positions;
+  const auto first_tile = [&](std::int64_t row) {
+    return (row / height * down.tiles + ceil_div(row % height, down.form.outputs)) * across.tiles;
+  };
+  return {first_tile(rows.begin), first_tile(rows.end)};
 }
 
 std::int64_t WinogradShape::input_tile_of(std::int64_t tile) const {

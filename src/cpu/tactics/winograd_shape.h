@@ -32,8 +32,9 @@ struct WinogradShape {
   TiledAxis down;
   TiledAxis across;
 
-  /// Nothing where the form does not suit the window, whatever the size of the image.
-  static std::optional<WinogradShape> of(const Geometry& geometry, const WinogradForm& form);
+  /// Nothing unless the node is a convolution with constant weights whose window the form suits, whatever the
+  /// size of the image.
+  static std::optional<WinogradShape> of(const Node& node, const WinogradForm& form);
 
   std::int64_t points() const { return std::int64_t{down.form.points()} * across.form.points(); }
   std::int64_t input_phases() const { return down.input_phases * across.input_phases; }
@@ -42,6 +43,9 @@ struct WinogradShape {
   std::int64_t depth() const { return down.chunks * across.chunks * tile_channels(); }
   std::int64_t tiles_per_image() const { return down.tiles * across.tiles; }
   std::int64_t tiles() const { return geometry.batch * tiles_per_image(); }
+
+  /// The tiles that make up some rows, which start and end at the edges of tiles.
+  Range tiles_of(Range rows) const;
 
   /// The first input tile that an output tile reads. Both are counted through the batch.
   std::int64_t input_tile_of(std::int64_t tile) const;
