@@ -10,6 +10,7 @@ from tflite_models import LiteRT, assert_same, load, normal
 pytestmark = pytest.mark.slow
 
 layers = tf.keras.layers
+WITH_FLEX = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
 
 
 def sequential(*stack):
@@ -75,12 +76,22 @@ def test_float_model(make, shape, tmp_path):
 
 
 def test_model_with_flex_operators(tmp_path):
-    network, kinds = text(), [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
-    content = convert(network, [None, None], target={"supported_ops": kinds})
+    network = text()
+    content = convert(network, [None, None], target={"supported_ops": WITH_FLEX})
     assert b"Flex" in content
     engine = load(content, tmp_path)
     for x in [normal(2, 5), normal(1, 9)]:
         assert_same(engine.run({"x": x}), {"Identity": network(x).numpy()}, tolerance=1e-4)
+
+
+def test_recurrent_layers_that_keep_their_tensor_lists(tmp_path):
+    network = sequential(layers.Bidirectional(layers.LSTM(4, return_sequences=True)), layers.GRU(5))
+    target = {"supported_ops": WITH_FLEX}
+    content = convert(network, [None, None, 3], target=target, _experimental_lower_tensor_list_ops=False)
+    assert b"FlexTensorListSetItem" in content
+    engine = load(content, tmp_path)
+    for x in [normal(2, 5, 3), normal(1, 30, 3)]:
+        assert_same(engine.run({"x": x}), {"Identity": network(x).numpy()})
 
 
 def calibration():

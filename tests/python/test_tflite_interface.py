@@ -7,7 +7,7 @@ import pytest
 from ai_edge_litert.schema_py_generated import TensorType
 
 import strop
-from tflite_cases import CASES
+from tflite_cases import CASES, kinds
 from tflite_file import File, table
 from tflite_models import RANDOM, Case, LiteRT, assert_same, check, constant, load, normal
 
@@ -115,11 +115,17 @@ def test_other_fixed_sizes_change_as_they_do_in_litert(tmp_path):
         load(classifier(), tmp_path, shapes={"image": [1, 6, 4, 2]})
 
 
+ALWAYS_WIDENED = kinds(
+    """AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE FULLY_CONNECTED GELU LSTM MAX_POOL_2D PRELU
+    RESIZE_BILINEAR RFFT2D SOFTMAX SPLIT SVDF TOPK_V2 TRANSPOSE TRANSPOSE_CONV"""
+)
+
+
 def has_one_batched_input(case):
     return [array.ndim >= 2 and array.dtype == np.float32 for array in case.feeds().values()] == [True]
 
 
-@pytest.mark.parametrize("case", filter(has_one_batched_input, CASES), ids=lambda case: case.kind)
+@pytest.mark.parametrize("case", list(filter(has_one_batched_input, CASES)), ids=lambda case: case.kind)
 def test_a_doubled_batch_is_two_runs_or_is_refused(case, tmp_path):
     first = case.feeds()["x0"]
     second = RANDOM.permuted(first)
@@ -128,6 +134,7 @@ def test_a_doubled_batch_is_two_runs_or_is_refused(case, tmp_path):
         engine = load(case.file(), tmp_path, shapes={"x0": both.shape})
     except strop.Error as refusal:
         assert "export it with an open batch size" in str(refusal)
+        assert case.kind not in ALWAYS_WIDENED
         return
     runs = [load(case.file(), tmp_path).run({"x0": x}) for x in (first, second)]
     for name, result in engine.run({"x0": both}).items():

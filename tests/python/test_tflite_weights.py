@@ -12,7 +12,7 @@ from ai_edge_litert.schema_py_generated import (
 )
 
 import strop
-from tflite_cases import CASES, integers
+from tflite_cases import CASES, integers, kinds
 from tflite_file import File, Scaling, table
 from tflite_models import (
     Case,
@@ -28,56 +28,16 @@ from tflite_models import (
     weights,
 )
 
-MOVEMENT = [
-    "BATCH_TO_SPACE_ND",
-    "BROADCAST_TO",
-    "CONCATENATION",
-    "DEPTH_TO_SPACE",
-    "EXPAND_DIMS",
-    "GATHER",
-    "GATHER_ND",
-    "MAXIMUM",
-    "MAX_POOL_2D",
-    "MINIMUM",
-    "MIRROR_PAD",
-    "PACK",
-    "PAD",
-    "PADV2",
-    "REDUCE_MAX",
-    "RESHAPE",
-    "RESIZE_NEAREST_NEIGHBOR",
-    "SELECT_V2",
-    "SLICE",
-    "SPACE_TO_BATCH_ND",
-    "SPACE_TO_DEPTH",
-    "SPLIT",
-    "SQUEEZE",
-    "STRIDED_SLICE",
-    "TRANSPOSE",
-    "UNPACK",
-]
+MOVEMENT = kinds(
+    """BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION DEPTH_TO_SPACE EXPAND_DIMS GATHER GATHER_ND MAXIMUM
+    MAX_POOL_2D MINIMUM MIRROR_PAD PACK PAD PADV2 REDUCE_MAX RESHAPE RESIZE_NEAREST_NEIGHBOR SELECT_V2
+    SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK"""
+)
 KEEPS_SCALE = {*MOVEMENT, "AVERAGE_POOL_2D", "RESIZE_BILINEAR"}
-RESCALING = [
-    "ADD",
-    "ARG_MAX",
-    "CONV_2D",
-    "DEPTHWISE_CONV_2D",
-    "FULLY_CONNECTED",
-    "HARD_SWISH",
-    "LEAKY_RELU",
-    "LESS",
-    "LOGISTIC",
-    "MEAN",
-    "MUL",
-    "PRELU",
-    "RELU",
-    "RELU6",
-    "SOFTMAX",
-    "SUB",
-    "TANH",
-    "TRANSPOSE_CONV",
-    "L2_NORMALIZATION",
-]
+RESCALING = kinds(
+    """ADD ARG_MAX CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED HARD_SWISH LEAKY_RELU LESS LOGISTIC MEAN MUL
+    PRELU RELU RELU6 SOFTMAX SUB TANH TRANSPOSE_CONV L2_NORMALIZATION"""
+)
 OPERATORS = {
     np.uint8: {*KEEPS_SCALE, *RESCALING},
     np.int8: {*KEEPS_SCALE, *RESCALING, "ABS", "BATCH_MATMUL", "ELU", "GELU", "SQUARED_DIFFERENCE", "SUM"},

@@ -82,6 +82,7 @@ def conversions():
     yield Case("CAST", [integers(9, low=0, high=256, dtype=np.uint8)])
     yield Case("CAST", [normal(5)], outputs=COMPLEX)
     yield Case("CAST", [spectrum(5)])
+    yield Case("BITCAST", [normal(9)], outputs=INT32)
     yield Case("BITCAST", [integers(9)], outputs=[np.uint32])
     yield Case("QUANTIZE", [3 * normal(50)], outputs=[{"dtype": np.int8, **scaling(0.03, -5)}])
     yield Case("DEQUANTIZE", [constant(integers(9, dtype=np.int8), **scaling(0.5, 3))])
@@ -311,3 +312,10 @@ def recurrent():
 
 GROUPS = [elementwise, conversions, windows, products_and_reductions, movement, indexing, signals, recurrent]
 CASES = [case for group in GROUPS for case in group()]
+
+
+def kinds(names):
+    """The operators that a text names, each of which has a case."""
+    named = set(names.split())
+    assert named <= {case.kind for case in CASES}
+    return named

@@ -205,7 +205,7 @@ class Rebatcher {
 
   template <class T>
   Widened widen(const T& op, const Node& node) {
-    if (holds_any<op::Apply, op::Cast, op::Quantize, op::Dequantize>(node.op)) {
+    if (holds_any<op::Apply, op::Cast, op::Reinterpret, op::Quantize, op::Dequantize>(node.op)) {
       return {op, broadcasting(node, common_axis(node)), common_axis(node)};
     }
     if (holds_any<op::Conv, op::ConvTranspose, op::Pool>(node.op)) {

@@ -29,6 +29,14 @@ Values Call::inputs() const {
   return values;
 }
 
+Operands Call::operands() const {
+  Operands all;
+  for (std::size_t position = 0; position < op_.inputs.size(); ++position) {
+    all.push_back(is_list(input_entry(position)) ? frame_.operand_of(tensor_at(position)) : input(position));
+  }
+  return all;
+}
+
 Value* Call::optional_parameter(std::size_t position, const Value* data) const {
   return has_input(position) ? frame_.builder().cast(input(position), data->dtype) : nullptr;
 }

@@ -33,6 +33,9 @@ class Call {
   Value* input_of_rank(std::size_t position, int rank) const;
   Values inputs() const;
 
+  /// The inputs, where some may be lists.
+  Operands operands() const;
+
   /// Weights or a bias, in the type of the data that they meet; null where the input is left out.
   Value* optional_parameter(std::size_t position, const Value* data) const;
   Value* parameter(std::size_t position, const Value* data, int rank) const;

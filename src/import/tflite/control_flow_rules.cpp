@@ -1,54 +1,67 @@
 // The operators that run subgraphs, and those of variables.
 
+#include <array>
 #include <utility>
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "import/tensorflow/control_flow.h"
 #include "import/tflite/operators.h"
 
 namespace strop::tflite {
 namespace {
 
 /// Runs a subgraph inside a branch or a loop. The variables' values follow its inputs, and then its results.
-Values call_carrying(Builder& b, const Call& call, int subgraph, const Values& carried) {
+Operands call_carrying(Builder& b, const Call& call, int subgraph, const Operands& carried) {
   Variables variables = call.frame().variables();
-  const Values results = call.frame().call(subgraph, b, variables, variables.take_from(carried));
+  const Operands results = call.frame().call(subgraph, b, variables, variables.take_from(carried));
   require(variables.all().size() == call.frame().variables().all().size(),
           "a variable that is first set inside a branch or a loop is not supported");
   return variables.appended_to(results);
 }
 
-Values run_if(Builder& b, const Call& call) {
+Operands run_if(Builder& b, const Call& call) {
   Value* condition = call.input(0);
-  Values carried = call.frame().variables().appended_to(call.inputs());
+  Operands carried = call.frame().variables().appended_to(call.operands());
   carried.erase(carried.begin());
-  const auto branch = [&](int subgraph) {
-    return [&, subgraph](Builder& inner) { return call_carrying(inner, call, subgraph, carried); };
+  const auto branch = [&](int subgraph) -> tensorflow::Selection {
+    return {condition, 1,
+            [&, subgraph](Builder& inner) { return call_carrying(inner, call, subgraph, carried); }};
   };
-  const std::vector<int>& subgraphs = call.op().subgraphs;
-  return call.frame().variables().take_from(b.branch(condition, branch(subgraphs[0]), branch(subgraphs[1])));
+  const std::array branches = {branch(call.op().subgraphs[0]), branch(call.op().subgraphs[1])};
+  return call.frame().variables().take_from(tensorflow::lower_selection(b, branches));
 }
 
-Values run_while(Builder& b, const Call& call) {
-  const std::vector<int>& subgraphs = call.op().subgraphs;
-  // The test may itself assign to variables, so it gives their values too.
-  const auto test = [&](Builder& inner, Values carried) {
-    Variables variables = call.frame().variables();
-    const Values verdict = variables.take_from(call_carrying(inner, call, subgraphs[0], carried));
-    require(verdict.size() == 1, "the loop's condition must have one output, and has {}", verdict.size());
-    carried.resize(carried.size() - variables.all().size());
-    return Builder::Trip{verdict.front(), variables.appended_to(std::move(carried))};
+Value* test_condition(Builder& b, const Call& call, const Operands& carried) {
+  Variables before = call.frame().variables();
+  const Operands inputs = before.take_from(carried);
+  Variables after = before;
+  const Operands verdict = call.frame().call(call.op().subgraphs[0], b, after, inputs);
+  require(verdict.size() == 1 && after.all() == before.all(),
+          "the loop's condition must have one output, and assign to no variable");
+  return tensorflow::as_tensor(verdict.front());
+}
+
+Operands run_while(Builder& b, const Call& call) {
+  const Subgraph& body = call.frame().file().subgraphs[call.op().subgraphs[1]];
+  tensorflow::WhileLoop loop = {
+      .condition = [&](Builder& inner,
+                       const Operands& carried) { return test_condition(inner, call, carried); },
+      .body = [&](Builder& inner,
+                  const Operands& carried) { return call_carrying(inner, call, body.index, carried); },
   };
-  const auto body = [&](Builder& inner, Value* /*trip*/, const Values& carried) {
-    return test(inner, call_carrying(inner, call, subgraphs[1], carried));
-  };
-  Builder::Trip first = test(b, call.frame().variables().appended_to(call.inputs()));
-  return call.frame().variables().take_from(b.loop(nullptr, first.condition, std::move(first.carried), body));
+  for (const Operand& initial : call.frame().variables().appended_to(call.operands())) {
+    const std::size_t i = loop.variables.size();
+    const bool is_handed_on =
+        i < body.inputs.size() && i < body.outputs.size() && body.inputs[i] == body.outputs[i];
+    loop.variables.push_back({.initial = initial, .is_invariant = is_handed_on});
+  }
+  return call.frame().variables().take_from(tensorflow::lower_loop(b, loop));
 }
 
 /// A composite names a pattern for accelerators, and carries the subgraph that defines it.
-Values run_composite(Builder& b, const Call& call) {
-  return call.frame().call(call.op().subgraphs.front(), b, call.frame().variables(), call.inputs());
+Operands run_composite(Builder& b, const Call& call) {
+  return call.frame().call(call.op().subgraphs.front(), b, call.frame().variables(), call.operands());
 }
 
 /// What the subgraph assigns becomes the variables' initial values, or constants if nothing updates them.
@@ -98,7 +111,7 @@ Values assign_variable(Builder& b, const Call& call) {
 
 std::vector<Rule> control_flow_rules() {
   using enum schema::Builtin;
-  using enum Operands;
+  using enum Elements;
   return {
       {ASSIGN_VARIABLE, stored, assign_variable},
       {CALL_ONCE, stored, initialize_variables},

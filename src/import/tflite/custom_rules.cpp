@@ -41,21 +41,23 @@ class FlexOptions {
 };
 
 /// The options are a list of the operation's name and its NodeDef.
-Values flex_operation(Builder& b, const Call& call) {
+Operands flex_operation(Builder& b, const Call& call) {
   const FlexOptions options(call);
   const flexbuffers::String message = options.root().AsVector()[1].AsString();
   const auto copy = std::make_shared<std::string>(message.str());
   const tensorflow::NodeDef node = tensorflow::parse_node_def({std::as_bytes(std::span(*copy)), copy});
-  tensorflow::Operands operands;
-  for (Value* input : call.inputs()) {
-    const bool is_pairs = is_complex(call.input_entry(operands.size()));
-    operands.push_back(is_pairs ? tensorflow::Operand(tensorflow::Complex{input}) : input);
+  Operands operands = call.operands();
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (is_complex(call.input_entry(i))) {
+      operands[i] = tensorflow::Complex{call.input(i)};
+    }
   }
-  Values results;
-  for (const tensorflow::Operand& result :
-       tensorflow::lower_operands(b, call.op().type.substr(kFlexPrefix.size()), node.attributes, operands)) {
-    const auto* complex = std::get_if<tensorflow::Complex>(&result);
-    results.push_back(complex != nullptr ? complex->pairs : tensorflow::as_tensor(result));
+  Operands results =
+      tensorflow::lower_operands(b, call.op().type.substr(kFlexPrefix.size()), node.attributes, operands);
+  for (Operand& result : results) {
+    if (std::holds_alternative<tensorflow::Complex>(result)) {
+      result = tensorflow::as_pairs(result);
+    }
   }
   return results;
 }
@@ -124,7 +126,7 @@ bool is_flex(const Operator& op) {
 }
 
 const Rule* flex_rule(const Operator& op) {
-  static const Rule rule = {.operands = Operands::complex, .lower = flex_operation};
+  static const Rule rule = {.elements = Elements::complex, .lower = flex_operation};
   return tensorflow::has_operation(op.type.substr(kFlexPrefix.size())) ? &rule : nullptr;
 }
 

@@ -46,26 +46,28 @@ bool can_move_stored(const Operator& op, const Subgraph& subgraph) {
 }
 
 /// Lowers an operator that moves complex numbers as two that move their parts.
-Values move_complex(Frame& frame, const Operator& op, const Rule& rule) {
+Results move_complex(Frame& frame, const Operator& op, const Rule& rule) {
   Builder& b = frame.builder();
-  Values results = rule.lower(b, Call(frame, op, View::real_part));
-  const Values imaginary = rule.lower(b, Call(frame, op, View::imaginary_part));
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    results[i] = compose::make_complex(b, results[i], imaginary[i]);
+  const Operands real = rule.lower(b, Call(frame, op, View::real_part)).operands;
+  const Operands imaginary = rule.lower(b, Call(frame, op, View::imaginary_part)).operands;
+  Values results;
+  for (std::size_t i = 0; i < real.size(); ++i) {
+    results.push_back(
+        compose::make_complex(b, tensorflow::as_tensor(real[i]), tensorflow::as_tensor(imaginary[i])));
   }
   return results;
 }
 
-Values apply_rule(Frame& frame, const Operator& op, const Rule& rule) {
+Results apply_rule(Frame& frame, const Operator& op, const Rule& rule) {
   const Subgraph& subgraph = frame.subgraph();
   if (any_complex(op.inputs, subgraph) || any_complex(op.outputs, subgraph)) {
-    require(rule.operands != Operands::real, "complex numbers are not supported here");
-    if (rule.operands == Operands::moved) {
+    require(rule.elements != Elements::real, "complex numbers are not supported here");
+    if (rule.elements == Elements::moved) {
       return move_complex(frame, op, rule);
     }
   }
-  const bool as_stored = rule.operands == Operands::stored ||
-                         (rule.operands == Operands::moved && can_move_stored(op, subgraph));
+  const bool as_stored = rule.elements == Elements::stored ||
+                         (rule.elements == Elements::moved && can_move_stored(op, subgraph));
   return rule.lower(frame.builder(), Call(frame, op, as_stored ? View::stored : View::real));
 }
 
@@ -76,27 +78,27 @@ Frame::Frame(const File& file, const Schedule& schedule, Builder& builder, Varia
       schedule_(schedule),
       builder_(builder),
       variables_(variables),
-      values_(schedule.subgraph.tensors.size()) {}
+      operands_(schedule.subgraph.tensors.size()) {}
 
-Values Frame::run(const Values& given) {
+Operands Frame::run(const Operands& given) {
   require(given.size() == schedule_.given.size(), "subgraph {} takes {} inputs, and is given {}",
           subgraph().index, schedule_.given.size(), given.size());
   for (std::size_t i = 0; i < given.size(); ++i) {
-    values_[schedule_.given[i]] = given[i];
+    operands_[schedule_.given[i]] = given[i];
   }
   for (const Operator* op : schedule_.operators) {
     const std::string name = name_of(*op, subgraph());
     builder_.set_sources({name});
     with_context(fmt::format("node '{}' ({})", name, op->type), [&] { lower(*op); });
   }
-  Values results;
+  Operands results;
   for (const int tensor : schedule_.wanted) {
-    results.push_back(value_of(tensor));
+    results.push_back(operand_of(tensor));
   }
   return results;
 }
 
-Values Frame::call(int subgraph, Builder& builder, Variables& variables, const Values& inputs) {
+Operands Frame::call(int subgraph, Builder& builder, Variables& variables, const Operands& inputs) {
   constexpr int kDeepestCall = 32;
   constexpr std::int64_t kMostCalls = 200'000;
   require(depth_ < kDeepestCall && ++root_->calls_ <= kMostCalls, "subgraphs call each other without end");
@@ -107,21 +109,21 @@ Values Frame::call(int subgraph, Builder& builder, Variables& variables, const V
   return frame.run(inputs);
 }
 
-Value* Frame::value_of(int tensor) {
-  const TensorEntry& entry = subgraph().tensors[tensor];
-  if (values_[tensor] == nullptr) {
-    if (entry.def->is_variable()) {
-      return state_of(tensor, to_dims(entry.shape));
-    }
-    require(has_content(entry), "tensor '{}' is read before anything computes it", entry.name);
-    values_[tensor] = builder_.constant(content_of(entry));
+Operand Frame::operand_of(int tensor) {
+  if (const std::optional<Operand>& known = operands_[tensor]) {
+    return *known;
   }
-  return values_[tensor];
+  const TensorEntry& entry = subgraph().tensors[tensor];
+  if (entry.def->is_variable()) {
+    return state_of(tensor, to_dims(entry.shape));
+  }
+  require(has_content(entry), "tensor '{}' is read before anything computes it", entry.name);
+  return operands_[tensor].emplace(builder_.constant(content_of(entry)));
 }
 
 Value* Frame::state_of(int tensor, const Dims& shape) {
   const TensorEntry& entry = subgraph().tensors[tensor];
-  if (values_[tensor] != nullptr || !entry.def->is_variable()) {
+  if (operands_[tensor] || !entry.def->is_variable()) {
     return value_of(tensor);
   }
   if (Value* current = variables_.find(state_name(tensor))) {
@@ -143,13 +145,14 @@ std::string Frame::state_name(int tensor) const {
 }
 
 void Frame::lower(const Operator& op) {
-  const Values results = apply_rule(*this, op, *find_rule(op));
+  const Operands results = apply_rule(*this, op, *find_rule(op)).operands;
   require(results.size() >= op.outputs.size(), "it has {} outputs, and should have {}", op.outputs.size(),
           results.size());
   for (std::size_t i = 0; i < op.outputs.size(); ++i) {
     // A tensor that the user feeds keeps that value.
-    if (Value*& value = values_[op.outputs[i]]; value == nullptr) {
-      value = to_stored(builder_, results[i], subgraph().tensors[op.outputs[i]]);
+    if (std::optional<Operand>& output = operands_[op.outputs[i]]; !output) {
+      const TensorEntry& entry = subgraph().tensors[op.outputs[i]];
+      output = is_list(entry) ? results[i] : to_stored(builder_, tensorflow::as_tensor(results[i]), entry);
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "graph/builder.h"
@@ -18,17 +19,18 @@ class Frame {
   Frame(const File& file, const Schedule& schedule, Builder& builder, Variables& variables);
 
   /// Lowers the schedule. Takes the values of its given tensors, and returns those of the wanted ones.
-  Values run(const Values& given);
+  Operands run(const Operands& given);
 
   /// Lowers another subgraph, in a frame of its own.
-  Values call(int subgraph, Builder& builder, Variables& variables, const Values& inputs);
+  Operands call(int subgraph, Builder& builder, Variables& variables, const Operands& inputs);
 
   const File& file() const { return file_; }
   const Subgraph& subgraph() const { return schedule_.subgraph; }
   Builder& builder() const { return builder_; }
   Variables& variables() const { return variables_; }
 
-  Value* value_of(int tensor);
+  Operand operand_of(int tensor);
+  Value* value_of(int tensor) { return tensorflow::as_tensor(operand_of(tensor)); }
 
   /// The value of a tensor that an operator updates in place. It starts as zeros of `shape`.
   Value* state_of(int tensor, const Dims& shape);
@@ -42,7 +44,7 @@ class Frame {
   const Schedule& schedule_;
   Builder& builder_;
   Variables& variables_;
-  Values values_;
+  std::vector<std::optional<Operand>> operands_;
   Frame* root_ = this;
   int depth_ = 0;
   std::int64_t calls_ = 0;  ///< counted in the root

@@ -184,7 +184,7 @@ Values local_response_normalization(Builder& b, const Call& call) {
 
 std::vector<Rule> layer_rules() {
   using enum schema::Builtin;
-  using enum Operands;
+  using enum Elements;
   return {
       {ADD, real, arithmetic<schema::AddOptions>(Function::add)},
       {AVERAGE_POOL_2D, real, pooling(op::Pooling::average)},

@@ -70,18 +70,19 @@ class Selection {
 
     Graph graph;
     Builder builder(graph, reference::evaluate);
-    Values given;
+    Operands given;
     for (const NamedTensor& input : inputs_) {
       const TensorEntry& entry = subgraph_.tensors[input.tensor];
       Value* port = graph.add_input(input.name, {dtype_of(entry), shape_of(input, request.shapes)},
                                     quantization_of(entry));
       const auto known = request.values.find(input.name);
-      given.push_back(known != request.values.end() ? builder.constant(known->second) : port);
+      given.emplace_back(known != request.values.end() ? builder.constant(known->second) : port);
     }
     Variables variables(graph);
-    const Values results = Frame(file_, schedule, builder, variables).run(given);
+    const Operands results = Frame(file_, schedule, builder, variables).run(given);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      graph.add_output(outputs_[i].name, results[i], quantization_of(subgraph_.tensors[outputs_[i].tensor]));
+      graph.add_output(outputs_[i].name, tensorflow::as_tensor(results[i]),
+                       quantization_of(subgraph_.tensors[outputs_[i].tensor]));
     }
     variables.set_next_states();
     graph.remove_unused();

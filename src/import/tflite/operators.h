@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "import/tflite/call.h"
@@ -12,18 +13,27 @@
 namespace strop::tflite {
 
 /// What an operator does with its elements. Whatever it returns is then put in its outputs' types.
-enum class Operands : std::uint8_t {
+enum class Elements : std::uint8_t {
   real,     ///< computes with real numbers: quantised inputs are dequantised, and outputs quantised
   complex,  ///< as `real`, and understands complex tensors
   moved,    ///< only rearranges them, so that quantised ones stay integers unless their scale changes
   stored,   ///< takes them as they are
 };
 
-using Lowering = std::function<Values(Builder& b, const Call& call)>;
+/// Lets an operator return either plain tensors or operands of any kind.
+struct Results {
+  Results(const Values& values)
+      : operands(values.begin(), values.end()) {}                // NOLINT(google-explicit-constructor)
+  Results(Operands operands) : operands(std::move(operands)) {}  // NOLINT(google-explicit-constructor)
+
+  Operands operands;
+};
+
+using Lowering = std::function<Results(Builder& b, const Call& call)>;
 
 struct Rule {
   schema::Builtin code = schema::Builtin::CUSTOM;
-  Operands operands = Operands::real;
+  Elements elements = Elements::real;
   Lowering lower;
   std::string_view custom_name = {};
 };

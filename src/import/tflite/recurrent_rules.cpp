@@ -197,7 +197,7 @@ Values svdf(Builder& b, const Call& call) {
 
 std::vector<Rule> recurrent_rules() {
   using enum schema::Builtin;
-  using enum Operands;
+  using enum Elements;
   return {
       {BIDIRECTIONAL_SEQUENCE_LSTM, real, bidirectional_lstm},
       {BIDIRECTIONAL_SEQUENCE_RNN, real, bidirectional_rnn},

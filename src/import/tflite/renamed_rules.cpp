@@ -92,7 +92,7 @@ Attributes unpacking(const Call& call) {
 
 std::vector<Rule> renamed_arithmetic() {
   using enum schema::Builtin;
-  using enum Operands;
+  using enum Elements;
   return {
       {ABS, real, as("Abs")},
       {ADD_N, real, as("AddN")},
@@ -161,7 +161,7 @@ std::vector<Rule> renamed_arithmetic() {
 /// Those that add zeros count as arithmetic, since a quantised zero is not the integer 0.
 std::vector<Rule> renamed_movement() {
   using enum schema::Builtin;
-  using enum Operands;
+  using enum Elements;
   return {
       {BATCH_TO_SPACE_ND, moved, as("BatchToSpaceND")},
       {BROADCAST_ARGS, real, as("BroadcastArgs")},

@@ -22,11 +22,12 @@ std::optional<std::string> obstacle_of(const Operator& op, const Subgraph& subgr
   if (find_rule(op) == nullptr) {
     return op.code == schema::Builtin::CUSTOM && !is_flex(op) ? "a custom operator" : "";
   }
+  const bool takes_lists = is_flex(op) || !op.subgraphs.empty();
   for (const std::vector<int>* list : {&op.inputs, &op.outputs}) {
     for (const int index : *list) {
-      if (index != kAbsent && !held_type(subgraph.tensors[index])) {
-        return fmt::format("on tensors of type {}",
-                           schema::EnumNameTensorType(subgraph.tensors[index].def->type()));
+      const TensorEntry* tensor = index != kAbsent ? &subgraph.tensors[index] : nullptr;
+      if (tensor != nullptr && !held_type(*tensor) && !(takes_lists && is_list(*tensor))) {
+        return fmt::format("on tensors of type {}", schema::EnumNameTensorType(tensor->def->type()));
       }
     }
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/convert.h"
 #include "base/error.h"
 #include "import/common/arithmetic.h"
 #include "import/common/movement.h"
@@ -28,12 +27,8 @@ Values cast_tensor(Builder& b, const Call& call) {
   return {b.cast(x, dtype_of(call.output_entry(0)))};
 }
 
-Values bitcast(Builder& /*b*/, const Call& call) {
-  const DType from = call.input(0)->dtype;
-  const DType to = dtype_of(call.output_entry(0));
-  require(from == to || (is_integer(from) && is_integer(to) && size_of(from) == size_of(to)),
-          "reading {} as {} is not supported", name_of(from), name_of(to));
-  return {call.input(0)};
+Values bitcast(Builder& b, const Call& call) {
+  return {b.emit(op::Reinterpret{dtype_of(call.output_entry(0))}, {call.input(0)})};
 }
 
 Values shape_of(Builder& b, const Call& call) {
@@ -144,7 +139,7 @@ Lowering of_complex(Value* (*function)(Builder&, Value*)) {
 
 std::vector<Rule> tensor_rules() {
   using enum schema::Builtin;
-  using enum Operands;
+  using enum Elements;
   return {
       {BITCAST, stored, bitcast},
       {CAST, stored, cast_tensor},

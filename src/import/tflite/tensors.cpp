@@ -125,6 +125,10 @@ bool is_complex(const TensorEntry& tensor) {
   return tensor.def->type() == TensorType::COMPLEX64 || tensor.def->type() == TensorType::COMPLEX128;
 }
 
+bool is_list(const TensorEntry& tensor) {
+  return tensor.def->type() == TensorType::VARIANT;
+}
+
 Dims declared_shape(const TensorEntry& tensor) {
   const auto signature = elements_of<std::int64_t>(tensor.def->shape_signature());
   Dims shape;
@@ -161,7 +165,7 @@ Tensor content_of(const TensorEntry& tensor) {
 
 bool is_quantized(const TensorEntry& tensor) {
   const schema::QuantizationParameters* parameters = tensor.def->quantization();
-  if (parameters == nullptr || !is_integer(dtype_of(tensor))) {
+  if (parameters == nullptr || !is_integer(held_type(tensor).value_or(DType::f32))) {
     return false;
   }
   // Old files give plain integers a scale of zero.

@@ -18,6 +18,9 @@ DType dtype_of(const TensorEntry& tensor);
 
 bool is_complex(const TensorEntry& tensor);
 
+/// Whether the entry stands for one of TensorFlow's lists, which has no held type.
+bool is_list(const TensorEntry& tensor);
+
 /// The declared shape, with a new symbol for each open size.
 Dims declared_shape(const TensorEntry& tensor);
 

@@ -15,18 +15,18 @@ Value* Variables::declare(const std::string& name, Tensor initial) {
   return values_[name] = graph_->add_state(name, std::move(initial));
 }
 
-std::vector<Value*> Variables::appended_to(std::vector<Value*> list) const {
+Operands Variables::appended_to(Operands list) const {
   for (const auto& [name, value] : values_) {
-    list.push_back(value);
+    list.emplace_back(value);
   }
   return list;
 }
 
-std::vector<Value*> Variables::take_from(std::vector<Value*> list) {
+Operands Variables::take_from(Operands list) {
   const std::size_t first = list.size() - values_.size();
   std::size_t next = first;
   for (auto& [name, value] : values_) {
-    value = list[next++];
+    value = tensorflow::as_tensor(list[next++]);
   }
   list.resize(first);
   return list;

@@ -2,11 +2,15 @@
 
 #include <map>
 #include <string>
-#include <vector>
 
 #include "graph/graph.h"
+#include "import/tensorflow/operand.h"
 
 namespace strop::tflite {
+
+/// What an entry of a subgraph's tensors holds: a tensor or, between Flex operators, a list of them.
+using tensorflow::Operand;
+using tensorflow::Operands;
 
 /// What a model's variables hold at one point of a run. TFLite updates them in place, while a graph is pure,
 /// so their values are threaded from operator to operator, and the last ones become the graph's next states.
@@ -25,10 +29,10 @@ class Variables {
   const std::map<std::string, Value*>& all() const { return values_; }
 
   /// Appends every value to `list`, for a branch or a loop to carry.
-  std::vector<Value*> appended_to(std::vector<Value*> list) const;
+  Operands appended_to(Operands list) const;
 
   /// Takes back the values that `appended_to` put at the end of `list`, and returns the rest.
-  std::vector<Value*> take_from(std::vector<Value*> list);
+  Operands take_from(Operands list);
 
   /// Ends the run.
   void set_next_states() const;
