@@ -6,12 +6,14 @@
 #include "base/arithmetic.h"
 #include "base/memory.h"
 #include "cpu/band_plan.h"
-#include "cpu/knob.h"
 
 namespace strop::cpu {
 namespace {
 
 constexpr std::size_t kLongestChain = 12;
+
+/// Kernels are a little less efficient on bands than on whole images.
+constexpr double kCostOfBands = 1.03;
 
 struct Chain {
   std::vector<int> layers;
@@ -153,11 +155,11 @@ class Chainer {
     for (std::int64_t stripe = 0; stripe < count; ++stripe) {
       const Range rows = {boundary(stripe), boundary(stripe + 1)};
       if (!rows.empty()) {
-        chain.stripes.emplace_back(chain.links, rows, machine_.l2_bytes / knob("CB", 12));
+        chain.stripes.emplace_back(chain.links, rows, machine_.l2_bytes / 16);
         slowest = std::max(slowest, stripe_seconds(chain, chain.stripes.back()));
       }
     }
-    chain.saving = separate_seconds(chain) - (1 + knob("TAX", 1) / 100.) * slowest;
+    chain.saving = separate_seconds(chain) - kCostOfBands * slowest;
   }
 
   /// The time that it takes to write so many bytes and read them back, beyond what it takes in cache.
@@ -165,7 +167,7 @@ class Chainer {
     if (bytes < static_cast<double>(machine_.l2_bytes) / 4) {
       return 0;
     }
-    return bytes / (bytes < static_cast<double>(machine_.l3_bytes) / 4 ? knob("SPILL", 50) * 1e9 : 12e9);
+    return bytes / (bytes < static_cast<double>(machine_.l3_bytes) / 4 ? 50e9 : 12e9);
   }
 
   double separate_seconds(const Chain& chain) const {
@@ -175,7 +177,7 @@ class Chainer {
       seconds += layers_[layer].seconds / sharers;
       if (layer != chain.layers.back()) {
         const double bytes = static_cast<double>(buffers_[layers_[layer].outputs[0].buffer].bytes) / sharers;
-        seconds += spilling_seconds(bytes) + (sharers > 1 ? knob("MEET", 2) * 1e-6 + bytes / 40e9 : 0);
+        seconds += spilling_seconds(bytes) + (sharers > 1 ? 2e-6 + bytes / 40e9 : 0);
       }
     }
     return seconds;
@@ -206,7 +208,7 @@ class Chainer {
         seconds += overflow * rows * static_cast<double>(chain.links[link].row_bytes) / 50e9;
       }
     }
-    return seconds + (getenv("NOCHAIN") ? 1 : 0);
+    return seconds;
   }
 
   void join(Chain chain) {

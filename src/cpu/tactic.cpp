@@ -10,6 +10,22 @@
 namespace strop::cpu {
 namespace {
 
+/// The first of the products that use this node's matrix in the same way, as the trips of an unrolled loop
+/// do.
+std::int64_t owner_of_weights(const Node& node) {
+  std::int64_t id = node.id;
+  if (const auto* matmul = node.as<op::MatMul>()) {
+    for (const Node* user : node.inputs[1]->users) {
+      const auto* other = user->as<op::MatMul>();
+      if (other != nullptr && other->transpose_b == matmul->transpose_b &&
+          user->inputs[1] == node.inputs[1]) {
+        id = std::min(id, user->id);
+      }
+    }
+  }
+  return id;
+}
+
 void prepare_reference(Job& job) {
   std::vector<DType> dtypes;
   for (const Value* input : job.node.inputs) {
@@ -48,7 +64,7 @@ const float* Job::pack(const std::string& form, std::int64_t count, const std::f
     packed_.push_back({{own.data(), own.byte_size()}, std::make_shared<Tensor>(own)});
     return own.values<float>().data();
   }
-  packed_.push_back(store_.obtain(fmt::format("{} {}", node.id, form), count * sizeof(float),
+  packed_.push_back(store_.obtain(fmt::format("{} {}", owner_of_weights(node), form), count * sizeof(float),
                                   [&](std::byte* bytes) { fill(reinterpret_cast<float*>(bytes)); }));
   return reinterpret_cast<const float*>(packed_.back().span.data());
 }

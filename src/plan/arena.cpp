@@ -168,7 +168,7 @@ class ArenaPlanner {
 
 Arena plan_arena(const std::vector<Buffer>& buffers, const std::vector<BufferUse>& layers, int lanes) {
   Arena compact = ArenaPlanner(buffers, lanes, false).run(layers);
-  if (lanes == 1 || getenv("COMPACT")) {
+  if (lanes == 1) {
     return compact;
   }
   // The roomier arena wins as long as it stays within a typical last-level cache.

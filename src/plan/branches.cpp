@@ -1,7 +1,7 @@
 #include "plan/branches.h"
 
 #include <algorithm>
-#include <cstdlib>
+
 #include <numeric>
 
 namespace strop {
@@ -98,7 +98,7 @@ class BranchPlanner {
       assignments.push_back({layer, lane});
       shared += shared_seconds(layers_[layer].seconds, lanes_);
     }
-    const bool pays = std::ranges::max(free_at) + 3 * kSecondsToMeet < shared && !getenv("NOBRANCH");
+    const bool pays = std::ranges::max(free_at) + 3 * kSecondsToMeet < shared;
     for (int index = 0; index < end - begin; ++index) {
       result_.push_back(pays ? assignments[index] : Assignment{begin + index, std::nullopt});
     }

@@ -141,20 +141,15 @@ HWY_FLATTEN void multiply_by_dots(const Product& product) {
 template <int kRows>
 HWY_INLINE void add_some_rows(const RowSum& sum, std::int64_t first) {
   const float* rows[kRows];
-  const float* next_rows[kRows];
   Vector values[kRows];
   unroll<kRows>([&](auto i) {
     rows[i] = sum.rows[first + i];
-    next_rows[i] = sum.rows[HWY_MIN(first + kRows + i, sum.count - 1)];
     values[i] = splat(sum.values[first + i]);
   });
   float* const sums = sum.sums;
   for (std::int64_t column = 0, end = sum.columns; column < end; column += kLanes) {
     Vector total = AllLanes::load(sums + column);
-    unroll<kRows>([&](auto i) {
-      __builtin_prefetch(next_rows[i] + column, 0, 2);
-      total = hn::MulAdd(values[i], AllLanes::load(rows[i] + column), total);
-    });
+    unroll<kRows>([&](auto i) { total = hn::MulAdd(values[i], AllLanes::load(rows[i] + column), total); });
     AllLanes::store(total, sums + column);
   }
 }

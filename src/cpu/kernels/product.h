@@ -35,7 +35,6 @@ struct Product {
   std::int64_t c_stride = 0;
   const std::int64_t* c_rows = nullptr;
   bool accumulate = false;  ///< sums start from c rather than from zero
-  bool claim_c = false;     ///< c is likely not in this core's cache, so ask for it before it is due
   const Finish* finish = nullptr;
 
   /// Memory to bring into cache at an even pace meanwhile: the panel that comes next.

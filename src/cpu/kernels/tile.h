@@ -25,7 +25,7 @@ struct Prefetcher {
   template <int kSteps>
   HWY_INLINE void advance() {
     unroll<kSteps>([&](auto) {
-      __builtin_prefetch(next, 0, 2);
+      __builtin_prefetch(next);
       next += step;
     });
   }
@@ -49,9 +49,6 @@ class Tile {
       return;
     }
     for_each_sum([&](auto row, auto v) { sums[row][v] = initial(row, v); });
-    if (product_.claim_c) {
-      for_each_sum([&](auto row, auto v) { __builtin_prefetch(c_row(row) + v * kLanes, 1); });
-    }
   }
 
   template <class Body>

@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "base/arithmetic.h"
-#include "cpu/knob.h"
 #include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/geometry.h"
 #include "cpu/tactics/panels.h"
@@ -169,7 +168,7 @@ std::vector<SlidingKernel> sliding_kernels(const Problem& problem, const Geometr
       return axis.size == kernel.size && axis.span == kernel.size && axis.input_step == kernel.step;
     };
     if (problem.node.as<op::Conv>() != nullptr && geometry.rank == 2 && suits(geometry.axes[0]) &&
-        suits(geometry.axes[1]) && kernel.lines <= knob("LINES", 4)) {
+        suits(geometry.axes[1])) {
       suitable.push_back(kernel);
     }
   }

@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "base/arithmetic.h"
-#include "cpu/knob.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/winograd_transforms.h"
 
@@ -32,8 +31,7 @@ class CompactConvolution {
         group_floats_(round_up(channels_, kChunk) * kPoints * kernels_.compact_tiles),
         groups_(std::clamp<std::int64_t>(job.machine.l2_bytes * 3 / 4 / (group_floats_ * 4), 1,
                                          ceil_div(shape.tiles(), kernels_.compact_tiles))),
-        block_chunks_(std::max<std::int64_t>(
-            job.machine.l1_bytes * knob("CL1", 50) / 100 / (kChunk * kTaps * lanes_ * 4), 1)) {
+        block_chunks_(std::max<std::int64_t>(job.machine.l1_bytes / 2 / (kChunk * kTaps * lanes_ * 4), 1)) {
     weights_ = job.pack("compact", vectors() * channels_ * kTaps * lanes_, [&](float* packed) {
       pack(weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data()), packed);
     });

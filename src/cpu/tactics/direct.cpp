@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "base/arithmetic.h"
-#include "cpu/knob.h"
 #include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/multiplier.h"
 #include "cpu/tactics/panels.h"
@@ -40,9 +39,7 @@ class DirectConvolution {
         merged_groups_(groups_to_merge(geometry, method, job.machine)),
         groups_(geometry.groups / merged_groups_),
         group_channels_(geometry.channels / groups_),
-        group_outputs_(geometry.outputs / groups_),
-        claims_output_(knob(
-            "CLAIM", job.machine.threads > 1 || element_count(output_.shape) * 4 > job.machine.l2_bytes)) {
+        group_outputs_(geometry.outputs / groups_) {
     for (std::int64_t index = 0; index < geometry.phase_count(); ++index) {
       add_phase(geometry.phase(index), method, job.machine);
     }
@@ -52,8 +49,8 @@ class DirectConvolution {
         4 * (std::max(geometry.axes[0].input_step * source_.stride(0), multiplier_floats(pixels)) +
              pixels * phases_[0].multiplier->panels()[0].size());
     const bool weights_stay = packed_floats_ * 4 < job.machine.l2_bytes / 4;
-    efficient_rows_ = ceil_div(weights_stay ? 24 : knob("EFF", 96), pixels);
-    const std::int64_t budget = job.machine.l2_bytes / (weights_stay ? knob("BANDS", 16) : knob("BAND", 3));
+    efficient_rows_ = ceil_div(weights_stay ? 24 : 96, pixels);
+    const std::int64_t budget = job.machine.l2_bytes / (weights_stay ? 16 : 3);
     band_rows_ = std::min(std::max(budget / row_bytes, efficient_rows_), geometry.rows());
   }
 
@@ -204,10 +201,8 @@ class DirectConvolution {
         source_.open(band, frame, reinterpret_cast<float*>(frame.scratch + staging_offset()));
     auto* const scratch = reinterpret_cast<float*>(frame.scratch + multiplier_offset());
     const Range pixels = geometry_.pixels_of(band);
-    Product product = {.rows = pixels.size(),
-                       .a_stride = source_.stride(geometry_.rank - 1),
-                       .c_stride = output_pitch_,
-                       .claim_c = claims_output_};
+    Product product = {
+        .rows = pixels.size(), .a_stride = source_.stride(geometry_.rank - 1), .c_stride = output_pitch_};
     Range all_columns = {geometry_.outputs, 0};
     for (const Phase& phase : phases_) {
       if (!pointwise_) {
@@ -247,7 +242,7 @@ class DirectConvolution {
   std::int64_t groups_;  ///< once merged
   std::int64_t group_channels_;
   std::int64_t group_outputs_;
-  bool claims_output_;
+
   std::vector<Phase> phases_;
   std::int64_t packed_floats_ = 0;
   std::int64_t efficient_rows_ = 1;
@@ -308,8 +303,10 @@ void prepare_direct(Job& job, Method method) {
   const auto convolution = std::make_shared<const DirectConvolution>(job, geometry, method);
   const Layout weights = packed_weights(job, geometry, method, convolution);
 
+  // With enough rows to a thread, reading all the weights hides behind the arithmetic.
   const bool weights_outweigh_input =
-      convolution->packed_floats() > knob("WOI", 2) * element_count(job.inputs[0].shape);
+      geometry.rows() * geometry.positions_per_row() < 64 * job.machine.threads &&
+      convolution->packed_floats() > element_count(job.inputs[0].shape);
   const TaskGrid grid = TaskGrid::over(geometry.rows(), convolution->panel_count(), weights_outweigh_input,
                                        assess_direct(job, method)->seconds, job.machine);
   Step step = {

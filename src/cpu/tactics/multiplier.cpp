@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "cpu/knob.h"
 #include "cpu/tactics/paired_multiplier.h"
 #include "cpu/tactics/panels.h"
 

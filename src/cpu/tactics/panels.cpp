@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "cpu/knob.h"
 
 namespace strop::cpu {
 
@@ -74,9 +73,8 @@ std::int64_t block_depth(std::int64_t rows, const Machine& machine) {
   const ProductKernels& product = kernels<ProductKernels>(machine.isa);
   // A few tiles use weights almost as fast as memory brings them, and then reading them from the second-level
   // cache again would get in the way of that.
-  const bool streams = rows > product.tile_rows && rows <= knob("FEWROWS", 32);
-  const std::int64_t bytes =
-      streams ? machine.l1_bytes * knob("L1", 50) / 100 : machine.l2_bytes / knob("KDIV", 6);
+  const bool streams = rows > product.tile_rows && rows <= 32;
+  const std::int64_t bytes = streams ? machine.l1_bytes / 3 : machine.l2_bytes / 6;
   return std::max<std::int64_t>(bytes / (product.panel_vectors * machine.lanes() * 4), 1);
 }
 

@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "base/arithmetic.h"
-#include "cpu/knob.h"
 #include "cpu/tactics/multiplier.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/winograd_transforms.h"
@@ -31,17 +30,16 @@ struct TileBlocking {
     const ProductKernels& product = kernels<ProductKernels>(machine.isa);
     const std::int64_t outputs = round_up(shape.geometry.outputs, machine.lanes());
     // Paired rows are prepared again for each slab, so theirs are wider.
-    const std::int64_t panels = method == Method::paired ? knob("SLAB", 2) : 1;
+    const std::int64_t panels = method == Method::paired ? 2 : 1;
     slab_width = std::min(outputs, panels * product.panel_vectors * machine.lanes());
     weight_floats = shape.points() * shape.depth() * outputs * shape.output_phases();
 
     // Weights that stay in cache cost nothing to read again, so blocks can be small.
     const bool weights_stay = weight_floats * 4 <= machine.l2_bytes / 2;
-    const std::int64_t budget =
-        weights_stay ? machine.l2_bytes / knob("WSMALL", 3) : machine.l2_bytes * knob("WBIG", 60) / 100;
+    const std::int64_t budget = weights_stay ? machine.l2_bytes / 3 : machine.l2_bytes * 3 / 5;
     const std::int64_t fitting = budget / (shape.points() * (shape.tile_channels() + slab_width) * 4);
-    const std::int64_t fewest = std::max<std::int64_t>(weights_stay ? 12 : knob("WMIN", 54),
-                                                       4 * (shape.input_tiles_of({0, 1}).size() - 1));
+    const std::int64_t fewest =
+        std::max<std::int64_t>(weights_stay ? 12 : 54, 4 * (shape.input_tiles_of({0, 1}).size() - 1));
     tiles = std::min(round_up(std::max(fitting, fewest), product.tile_rows), shape.tiles());
 
     const std::int64_t rows_crossed = ceil_div(tiles, shape.across.tiles);
@@ -194,7 +192,7 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method, const s
 
   // Threads that share out the tiles each stream all the weights, which is slow with few tiles to use them
   // on.
-  const bool few_tiles = shape.tiles() < knob("FEW", 24) * job.machine.threads;
+  const bool few_tiles = shape.tiles() < 24 * job.machine.threads;
   TaskGrid grid = TaskGrid::over(shape.tiles(), convolution->slab_count(), few_tiles,
                                  winograd_cost(job, shape, method).seconds, job.machine);
   grid.row_parts =
