@@ -71,7 +71,9 @@ std::optional<WinogradShape> WinogradShape::of(const Node& node, const WinogradF
     return std::nullopt;
   }
   const WinogradShape shape = {geometry, *down, *across};
-  if (shape.depth() < kFewestChannels || geometry.outputs < kFewestChannels) {
+  // A tile's outputs share their rounding errors, and in raw sound a quiet frame may follow a far louder one.
+  const bool reads_sound = geometry.rank == 1 && geometry.channels <= 2;
+  if (reads_sound || shape.depth() < kFewestChannels || geometry.outputs < kFewestChannels) {
     return std::nullopt;
   }
   return shape;
