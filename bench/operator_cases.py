@@ -79,8 +79,23 @@ TOKENS = (1, 197, 768)
 
 
 def arithmetic() -> Iterator[Case]:
-    for operator in ("Relu", "Sigmoid", "Tanh", "Exp", "Erf", "Gelu", "HardSwish", "HardSigmoid", "LeakyRelu",
-                     "Elu", "Softplus", "Mish", "Abs", "Floor", "Sin"):  # fmt: skip
+    for operator in (
+        "Relu",
+        "Sigmoid",
+        "Tanh",
+        "Exp",
+        "Erf",
+        "Gelu",
+        "HardSwish",
+        "HardSigmoid",
+        "LeakyRelu",
+        "Elu",
+        "Softplus",
+        "Mish",
+        "Abs",
+        "Floor",
+        "Sin",
+    ):
         yield case(operator, IMAGE)
     for operator in ("Log", "Sqrt", "Reciprocal"):
         yield case(operator, positive(*IMAGE))
@@ -90,8 +105,15 @@ def arithmetic() -> Iterator[Case]:
     yield case("PRelu", IMAGE, weights(64, 1, 1))
     for exponent in (2, 3, 0.3):
         yield case("Pow", positive(*IMAGE), np.array(exponent, np.float32))
-    for left, right in [(IMAGE, IMAGE), (ODD_IMAGE, (19, 1, 1)), (TOKENS, (768,)), ((50000, 3), (3,)),
-                        ((50000, 4), (50000, 1)), ((500, 1), (1, 500)), ((16, 1, 33, 8), (16, 20, 1, 8))]:  # fmt: skip
+    for left, right in [
+        (IMAGE, IMAGE),
+        (ODD_IMAGE, (19, 1, 1)),
+        (TOKENS, (768,)),
+        ((50000, 3), (3,)),
+        ((50000, 4), (50000, 1)),
+        ((500, 1), (1, 500)),
+        ((16, 1, 33, 8), (16, 20, 1, 8)),
+    ]:
         yield case("Add", left, right)
     yield case("Mul", IMAGE, ())
     yield case("Div", TOKENS, positive(1, 197, 1))
@@ -123,9 +145,16 @@ def other_types() -> Iterator[Case]:
 
 
 def movement() -> Iterator[Case]:
-    for shape, order in [((1, 3, 224, 224), [0, 2, 3, 1]), ((1, 224, 224, 3), [0, 3, 1, 2]), (IMAGE, [0, 2, 3, 1]),
-                         (ODD_IMAGE, [0, 2, 3, 1]), ((1024, 1024), [1, 0]), ((1, 197, 12, 64), [0, 2, 1, 3]),
-                         ((784, 2, 58), [0, 2, 1]), ((5, 7, 9, 11, 13), [4, 2, 0, 3, 1])]:  # fmt: skip
+    for shape, order in [
+        ((1, 3, 224, 224), [0, 2, 3, 1]),
+        ((1, 224, 224, 3), [0, 3, 1, 2]),
+        (IMAGE, [0, 2, 3, 1]),
+        (ODD_IMAGE, [0, 2, 3, 1]),
+        ((1024, 1024), [1, 0]),
+        ((1, 197, 12, 64), [0, 2, 1, 3]),
+        ((784, 2, 58), [0, 2, 1]),
+        ((5, 7, 9, 11, 13), [4, 2, 0, 3, 1]),
+    ]:
         yield case("Transpose", shape, perm=order)
     yield case("Transpose", Operand((1, 224, 224, 3), "uint8", 0, 256), perm=[0, 3, 1, 2])
     yield case("Concat", IMAGE, IMAGE, axis=1)
@@ -238,8 +267,13 @@ def products() -> Iterator[Case]:
         (5000, 16, 3),
     ]:
         yield case("MatMul", (rows, depth), weights(depth, columns))
-    for left, right in [((256, 256), (256, 256)), ((12, 197, 64), (12, 64, 197)), ((1000, 4, 4), (1000, 4, 4)),
-                        ((1, 1024), (1024, 512)), ((512, 1024), (1024, 1))]:  # fmt: skip
+    for left, right in [
+        ((256, 256), (256, 256)),
+        ((12, 197, 64), (12, 64, 197)),
+        ((1000, 4, 4), (1000, 4, 4)),
+        ((1, 1024), (1024, 512)),
+        ((512, 1024), (1024, 1)),
+    ]:
         yield case("MatMul", left, right)
     yield case("Gemm", (8, 512), weights(1000, 512), weights(1000), transB=1)
     yield case("Einsum", (8, 64, 96), (8, 80, 96), equation="bik,bjk->bij")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times single operators in strop and in ONNX Runtime, through Python, and checks that their answers agree."""
+"""Times single operators in strop and in ONNX Runtime, through Python, and checks that they agree."""
 
 from __future__ import annotations
 

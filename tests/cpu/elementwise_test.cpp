@@ -85,13 +85,17 @@ void check_function(Function function, Isa isa) {
   block.result = results.data();
   kernels<ElementwiseKernels>(isa).kernel_for(function)(block);
 
-  const float* wanted = expected.values<float>().data();
+  float* wanted = expected.values<float>().data();
   for (std::int64_t i = 0; i < block.columns; ++i) {
     const float x = block.operands[0].data[i];
     const float y = block.operands[count > 1 ? 1 : 0].data[i];
     // Only a NaN in the first operand is promised to pass through these.
     const bool bounds =
         function == Function::minimum || function == Function::maximum || function == Function::clamp;
+    // Without a fused instruction, the product is rounded, and may overflow, by itself.
+    if (function == Function::multiply_add && isa == Isa::sse4) {
+      wanted[i] = x * y + block.operands[2].data[i];
+    }
     const bool agree =
         results[i] == wanted[i] ||
         (std::isnan(wanted[i]) && (std::isnan(results[i]) || (bounds && !std::isnan(x)))) ||

@@ -11,8 +11,8 @@
 namespace strop::cpu {
 namespace {
 
-/// Longer sums are taken in parts, which keeps their rounding errors small.
-constexpr std::int64_t kLongestSum = 1 << 16;
+/// Sums of more vectors than this are taken in parts, which keeps their rounding errors small.
+constexpr std::int64_t kLongestSum = 4096;
 
 void prepare_softmax(Job& job) {
   const op::Softmax& softmax = *job.node.as<op::Softmax>();
@@ -102,7 +102,7 @@ void reduce_axis(Job& job, LineFunction function, float factor, const Layout& x,
   const std::int64_t outer = element_count({x.shape.begin(), x.shape.begin() + axis});
   const std::int64_t shares =
       outer < 2 * machine.threads ? machine.task_count(whole.seconds(), length / 32) : 1;
-  const std::int64_t parts = std::max(shares, ceil_div(length, kLongestSum));
+  const std::int64_t parts = std::max(shares, ceil_div(length, kLongestSum * machine.lanes()));
   if (parts == 1) {
     job.steps.push_back(whole.step(machine));
     return;
