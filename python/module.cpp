@@ -11,8 +11,10 @@
 #include <utility>
 
 #include "calls.h"
+#include "classify/classifier.h"
 #include "engine/network.h"
 #include "engine/version.h"
+#include "pictures.h"
 #include "strop/engine.h"
 
 namespace strop::python {
@@ -67,6 +69,9 @@ nb::tuple load(const std::filesystem::path& path, Options options, bool verbose)
     const nb::gil_scoped_release release;
     return Engine::load(path, options);
   }();
+  if (!options.metadata.empty()) {
+    check_metadata(engine);
+  }
   return nb::make_tuple(BoundEngine{engine, CallAdapter(engine.network().ports())}, warnings);
 }
 
@@ -92,6 +97,7 @@ void bind_options(nb::module_& module) {
       .def_rw("ranges", &Options::ranges)
       .def_rw("outputs", &Options::outputs)
       .def_rw("signature", &Options::signature)
+      .def_rw("metadata", &Options::metadata)
       .def_rw("threads", &Options::threads)
       .def_rw("precision", &Options::precision)
       .def_rw("device", &Options::device)
@@ -144,6 +150,23 @@ void bind_engine(nb::module_& module) {
             return BoundContext{self.engine.context(seed), self.adapter};
           },
           nb::arg("seed") = nb::none(), "A new Context. `seed` overrides the one given to `load`.")
+      .def_prop_ro(
+          "metadata", [](const BoundEngine& self) { return self.engine.metadata(); },
+          "A dict of the text that the engine carries, such as its recipe's options and its labels.")
+      .def(
+          "preprocess",
+          [](const BoundEngine& self, nb::handle picture, const std::optional<std::string>& input) {
+            return preprocess(self.engine, picture, input);
+          },
+          nb::arg("picture"), nb::arg("input") = nb::none(),
+          "The array for an input, by the engine's recipe, from a file, a Pillow image or uint8 RGB pixels.")
+      .def(
+          "classify",
+          [](const BoundEngine& self, nb::handle picture, std::int64_t top_k, double threshold) {
+            return classify(self.engine, picture, top_k, threshold);
+          },
+          nb::arg("picture"), nb::kw_only(), nb::arg("top_k") = Cutoff().top_k, nb::arg("threshold") = 0.0,
+          "Dicts of 'class', 'label' and 'probability', the likeliest first. A top_k of 0 is no limit.")
       .def(
           "save", [](const BoundEngine& self, const std::filesystem::path& path) { self.engine.save(path); },
           nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
@@ -159,6 +182,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::bind_error(module);
   python::bind_options(module);
   python::bind_tensor_info(module);
+  python::bind_metadata(module);
   python::bind_context(module);
   python::bind_engine(module);
   module.def("load", python::load);

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from . import _native
 from ._native import Context, Engine, Error, TensorInfo, __version__
@@ -18,6 +18,13 @@ __all__ = ["Context", "Engine", "Error", "TensorInfo", "__version__", "load"]
 _ANY_SIZE = -1
 
 
+def _spell(name: str, value: str | float | Iterable[float] | None) -> str:
+    """An option of a recipe, as the command line takes it."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ("x" if name == "size" else ",").join(map(str, value))
+    return "none" if value is None else str(value)
+
+
 def load(
     path: str | os.PathLike[str],
     *,
@@ -25,6 +32,9 @@ def load(
     ranges: Mapping[str, tuple[Sequence[int], Sequence[int], Sequence[int]]] | None = None,
     outputs: Sequence[str] | None = None,
     signature: str | None = None,
+    recipe: str | Mapping[str, str | float | Iterable[float] | None] | None = None,
+    labels: str | os.PathLike[str] | Sequence[str] | None = None,
+    scores: str | None = None,
     threads: int | None = None,
     precision: str = "fp32",
     device: str = "cpu",
@@ -45,6 +55,10 @@ def load(
         ranges: For inputs that vary in size, (min, opt, max) shapes. The engine is tuned for opt.
         outputs: The tensors to compute, inner ones too. By default, the model's own outputs.
         signature: Which signature of a TFLite model to run. By default, the first.
+        recipe: How `preprocess` and `classify` prepare a picture: a name such as "imagenet", or a dict of
+            recipe, size, crop, filter, channels, scale, mean and std. A saved engine keeps it.
+        labels: A file with the name of a class on each line, or a list of them. A saved engine keeps them.
+        scores: "logits" or "probabilities". By default, the output's last operator tells.
         threads: The most threads that a run uses. By default, every core the process may use.
         precision: Only "fp32".
         device: Only "cpu".
@@ -74,6 +88,13 @@ def load(
     options.tune = tune
     options.cache = cache
     options.timing_cache = timing_cache or ""
+    steps = {"recipe": recipe} if isinstance(recipe, str) else recipe or {}
+    options.metadata = _native.expand_recipe({name: _spell(name, value) for name, value in steps.items()})
+    if labels is not None:
+        names = _native.read_labels(labels) if isinstance(labels, str | os.PathLike) else list(labels)
+        options.metadata |= _native.labels_as_metadata(names)
+    if scores is not None:
+        options.metadata |= {"scores": scores}
     if tune_budget is not None:
         options.tune_budget = tune_budget
     if workspace_limit is not None:

@@ -1,11 +1,13 @@
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 __version__: str
+
+_Picture: TypeAlias = str | os.PathLike[str] | ArrayLike
 
 class Error(RuntimeError): ...
 
@@ -30,6 +32,12 @@ class Engine:
     def outputs(self) -> list[TensorInfo]: ...
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]: ...
     def context(self, seed: int | None = None) -> Context: ...
+    @property
+    def metadata(self) -> dict[str, str]: ...
+    def preprocess(self, picture: _Picture, input: str | None = None) -> NDArray[Any]: ...
+    def classify(
+        self, picture: _Picture, *, top_k: int = 5, threshold: float = 0.0
+    ) -> list[dict[str, Any]]: ...
     def save(self, path: str | os.PathLike[str]) -> None: ...
 
 class ShapeRange:
@@ -40,6 +48,7 @@ class Options:
     ranges: dict[str, ShapeRange]
     outputs: list[str]
     signature: str
+    metadata: dict[str, str]
     threads: int
     precision: str
     device: str
@@ -50,4 +59,7 @@ class Options:
     cache: bool
     timing_cache: str | os.PathLike[str]
 
+def expand_recipe(options: Mapping[str, str], /) -> dict[str, str]: ...
+def read_labels(path: str | os.PathLike[str], /) -> list[str]: ...
+def labels_as_metadata(labels: Sequence[str], /) -> dict[str, str]: ...
 def load(path: str | os.PathLike[str], options: Options, verbose: bool, /) -> tuple[Engine, list[str]]: ...

@@ -10,6 +10,7 @@
 #include <random>
 #include <system_error>
 
+#include "base/draft_file.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -108,16 +109,23 @@ void write_file(const std::filesystem::path& path, const std::function<void(std:
     write_in_place(path, path, write);
     return;
   }
-  std::filesystem::path partial = path;
-  partial += fmt::format(".{:08x}.partial", std::random_device()());
-  try {
-    write_in_place(partial, path, write);
-    if (std::rename(partial.c_str(), path.c_str()) != 0) {
-      fail_with_errno("write", path);
-    }
-  } catch (...) {
-    std::filesystem::remove(partial, ignored);
-    throw;
+  const DraftFile draft(path);
+  write_in_place(draft.path(), path, write);
+  draft.publish();
+}
+
+DraftFile::DraftFile(std::filesystem::path destination)
+    : destination_(std::move(destination)),
+      path_(fmt::format("{}.{:08x}.partial", destination_.string(), std::random_device()())) {}
+
+DraftFile::~DraftFile() {
+  std::error_code ignored;
+  std::filesystem::remove(path_, ignored);
+}
+
+void DraftFile::publish() const {
+  if (std::rename(path_.c_str(), destination_.c_str()) != 0) {
+    fail_with_errno("write", destination_);
   }
 }
 

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+#include "classify/classifier.h"
 #include "measure/benchmark.h"
 #include "report/timing.h"
 #include "strop/engine.h"
@@ -31,7 +33,7 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> inputs;
   bool verbose = false;
-  /// What the command writes: `run`'s folder, `build`'s engine or the JSON of `bench` and `profile`.
+  /// What the command writes: `run`'s folder, `build`'s engine or the JSON of the others.
   std::string destination;
   BenchmarkSettings benchmark;
   std::string baseline;
@@ -39,9 +41,13 @@ struct Arguments {
   std::string trace;
   std::string html;
   ProfileTables tables;
+  /// The options of a recipe for pictures, as they were given.
+  Metadata recipe;
+  std::string labels;
+  bool convert_sound = false;
+  std::vector<std::string> pictures;
+  Cutoff cutoff;
 };
-
-std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// Reads "1x3x224x224", where "?" leaves a size open, or "scalar".
 Shape parse_shape(std::string_view text);

@@ -3,13 +3,12 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <optional>
 #include <ostream>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "engine/network.h"
-#include "media/npy.h"
+#include "media/labels.h"
 #include "report/text.h"
 
 namespace strop::cli {
@@ -48,6 +47,14 @@ Engine load(const Arguments& arguments) {
   for (const std::string& shape : arguments.shapes) {
     add_shape(shape, options);
   }
+  try {
+    options.metadata.merge(expand_recipe(arguments.recipe));
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  if (!arguments.labels.empty()) {
+    store_labels(read_labels(arguments.labels), options.metadata);
+  }
   ProgressBar bar;
   options.warn = [&](std::string_view message) {
     bar.clear();
@@ -69,12 +76,13 @@ Engine load_and_tell(const Arguments& arguments) {
   return engine;
 }
 
-void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination) {
-  std::vector<std::string> paths = {arguments.model, arguments.baseline};
+void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination,
+                    std::vector<std::filesystem::path> others) {
+  others.insert(others.end(), {arguments.model, arguments.baseline, arguments.labels});
   for (const std::string& input : arguments.inputs) {
-    paths.push_back(parse_input(input).path);
+    others.emplace_back(parse_input(input).path);
   }
-  for (const std::string& path : paths) {
+  for (const std::filesystem::path& path : others) {
     std::error_code ignored;
     require(!std::filesystem::equivalent(path, destination, ignored),
             "{} is an input of this command; write somewhere else", destination.string());
@@ -83,29 +91,6 @@ void protect_inputs(const Arguments& arguments, const std::filesystem::path& des
 
 void write_text(const std::filesystem::path& path, std::string_view text) {
   write_file(path, [&](std::ostream& out) { out << text; });
-}
-
-Inputs gather_inputs(const Arguments& arguments, const Ports& ports) {
-  std::vector<std::optional<Tensor>> given(ports.inputs.size());
-  for (const std::string& text : arguments.inputs) {
-    const InputFile file = parse_input(text);
-    if (file.name.empty() && given.size() != 1) {
-      ports.refuse(fmt::format("say which input {} is, with --input NAME=FILE", file.path));
-    }
-    const std::size_t index = file.name.empty() ? 0 : ports.input_index(file.name);
-    if (given[index]) {
-      throw UsageError(fmt::format("input '{}' is given twice", ports.inputs[index].name));
-    }
-    given[index] = read_npy(file.path);
-  }
-  Inputs inputs;
-  for (std::size_t index = 0; index < given.size(); ++index) {
-    if (!given[index]) {
-      inputs.made_up += (inputs.made_up.empty() ? "" : ", ") + ports.inputs[index].name;
-    }
-    inputs.tensors.push_back(given[index] ? *given[index] : made_up_input(ports.inputs[index]));
-  }
-  return inputs;
 }
 
 }  // namespace strop::cli

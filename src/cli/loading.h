@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "cli/arguments.h"
-#include "engine/ports.h"
 
 namespace strop::cli {
 
@@ -17,16 +16,10 @@ Engine load(const Arguments& arguments);
 /// With --verbose, ends the story of the build with the layers.
 Engine load_and_tell(const Arguments& arguments);
 
-/// Fails if writing to `destination` would replace a file that the command reads.
-void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination);
+/// Fails if writing to `destination` would replace a file that the command reads, `others` included.
+void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination,
+                    std::vector<std::filesystem::path> others = {});
 
 void write_text(const std::filesystem::path& path, std::string_view text);
-
-struct Inputs {
-  std::vector<Tensor> tensors;
-  std::string made_up;  ///< the names of those that no file gave
-};
-
-Inputs gather_inputs(const Arguments& arguments, const Ports& ports);
 
 }  // namespace strop::cli

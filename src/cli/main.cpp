@@ -7,6 +7,7 @@
 #include <CLI/Formatter.hpp>
 #include <cstdio>
 
+#include "classify/scores.h"
 #include "cli/commands.h"
 #include "engine/version.h"
 
@@ -65,10 +66,46 @@ void add_tuning_options(CLI::App& command, Options& options) {
   command.add_flag_callback("--no-cache", disable_cache, "Neither read nor write the cache folder");
 }
 
+CLI::Option* add_entry_option(CLI::App& command, Metadata& metadata, const std::string& name,
+                              const char* help) {
+  const auto set = [&metadata, name](const std::string& text) { metadata[name] = text; };
+  return command.add_option_function<std::string>("--" + name, set, help);
+}
+
+void add_recipe_options(CLI::App& command, Arguments& arguments) {
+  for (const RecipeOption& option : recipe_options()) {
+    add_entry_option(command, arguments.recipe, option.name, option.help)
+        ->type_name(option.form)
+        ->group("Pictures");
+  }
+}
+
+void add_class_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("--labels", arguments.labels, "Name the classes, one to a line")->type_name("FILE");
+  add_entry_option(command, arguments.options.metadata, kScoresEntry,
+                   "Say whether the output needs a softmax (default: by its last operator)")
+      ->type_name("")
+      ->check(CLI::IsMember({"logits", "probabilities"}));
+}
+
+void add_rate_option(CLI::App& command, Arguments& arguments) {
+  add_entry_option(command, arguments.options.metadata, kSampleRateEntry,
+                   "The sample rate that the model expects")
+      ->type_name("HZ")
+      ->check(CLI::Range(1, 1'000'000).description(""))
+      ->group("Sound");
+}
+
 void add_input_option(CLI::App& command, Arguments& arguments) {
-  command.add_option("--input", arguments.inputs, "Read an input from a .npy file")
-      ->type_name("NAME=FILE")
+  command
+      .add_option("--input", arguments.inputs,
+                  "Give an input: a .npy, picture, sound or raw file, numbers, zeros or noise")
+      ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
+  add_recipe_options(command, arguments);
+  add_rate_option(command, arguments);
+  command.add_flag("--convert", arguments.convert_sound, "Resample and mix sound to suit the model")
+      ->group("Sound");
 }
 
 struct ModelCommand {
@@ -88,22 +125,54 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const ModelCommand& a
 }
 
 void add_run(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = add_command(app, arguments,
-                                  {"run", "Run a model once and show its outputs",
-                                   "  strop run model.onnx --input image=cat.npy --save results\n"
-                                   "  strop run frozen.pb --input x=x.npy --output conv3/Relu",
-                                   run});
+  CLI::App& command =
+      add_command(app, arguments,
+                  {"run", "Run a model once and show its outputs",
+                   "  strop run model.onnx --input image=cat.npy --save results\n"
+                   "  strop run frozen.pb --input x=x.npy --output conv3/Relu\n"
+                   "  strop run face.uff --input img=face.jpg --recipe unit --input yaw=30.5\n"
+                   "  strop run segan.tflite --input noisy.wav --sample-rate 16000 --save clean",
+                   run});
   add_input_option(command, arguments);
   command.add_option("--save", arguments.destination, "Write DIR/output_0.npy and so on")->type_name("DIR");
 }
 
 void add_build(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = add_command(app, arguments,
-                                  {"build", "Tune a model for this machine and save the engine",
-                                   "  strop build model.onnx -o model.engine\n"
-                                   "  strop build bert.onnx --shape ids=1x1:1x128:8x512 -o bert.engine",
-                                   build});
+  CLI::App& command =
+      add_command(app, arguments,
+                  {"build", "Tune a model for this machine and save the engine",
+                   "  strop build model.onnx -o model.engine\n"
+                   "  strop build bert.onnx --shape ids=1x1:1x128:8x512 -o bert.engine\n"
+                   "  strop build net.onnx --recipe imagenet --labels labels.txt -o net.engine",
+                   build});
   command.add_option("-o", arguments.destination, "Write the engine here")->type_name("FILE")->required();
+  add_class_options(command, arguments);
+  add_recipe_options(command, arguments);
+  add_rate_option(command, arguments);
+}
+
+void add_classify(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_command(app, arguments,
+                  {"classify", "Name what pictures show",
+                   "  strop classify resnet18.onnx cat.jpg --recipe imagenet --labels labels.txt\n"
+                   "  strop classify net.pb cat.png --channels bgr --mean 104,117,123\n"
+                   "  strop classify net.engine photos/ --top-k 1 --threshold 0.5 --json -",
+                   classify});
+  command.add_option("PICTURE", arguments.pictures, "JPEG, PNG or PPM files, or folders of them")
+      ->type_name("")
+      ->required();
+  add_class_options(command, arguments);
+  command.add_option("--top-k", arguments.cutoff.top_k, "Show this many classes; 0 is all (default: 5)")
+      ->type_name("N")
+      ->check(at_least(0));
+  command
+      .add_option("--threshold", arguments.cutoff.threshold, "Show only classes of at least this probability")
+      ->type_name("P")
+      ->check(CLI::Range(0.0, 1.0).description(""));
+  command.add_option("--json", arguments.destination, "Write the results as JSON; - is standard output")
+      ->type_name("FILE");
+  add_recipe_options(command, arguments);
 }
 
 void add_timing_options(CLI::App& command, Arguments& arguments) {
@@ -200,6 +269,7 @@ int parse_and_run(int count, char** words) {
   add_bench(app, arguments);
   add_profile(app, arguments);
   add_inspect(app, arguments);
+  add_classify(app, arguments);
   add_operators(app);
   add_cache(app);
   try {

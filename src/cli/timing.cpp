@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/stopwatch.h"
 #include "cli/commands.h"
+#include "cli/inputs.h"
 #include "cli/loading.h"
 #include "engine/network.h"
 #include "report/html.h"
@@ -23,7 +24,7 @@ class Timing {
       : arguments_(arguments),
         baseline_(read_baseline()),
         engine_(load_timed()),
-        inputs_(gather_inputs(arguments, engine_.network().ports())) {}
+        inputs_(gather_inputs(arguments, engine_)) {}
 
   const Engine& engine() const { return engine_; }
   const std::vector<Tensor>& inputs() const { return inputs_.tensors; }

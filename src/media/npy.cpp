@@ -94,7 +94,7 @@ Tensor from_column_major(const Tensor& tensor) {
 
 Tensor parse_npy(const Bytes& file) {
   const std::string_view text = file.text();
-  require(text.starts_with(kMagic) && text.size() >= 12, "it is not a .npy file; numpy.save writes one");
+  require(is_npy(text) && text.size() >= 12, "it is not a .npy file; numpy.save writes one");
   const std::size_t length_bytes = text[kMagic.size()] == 1 ? 2 : 4;
   const std::size_t header_start = kMagic.size() + 2 + length_bytes;
   std::uint32_t length = 0;
@@ -123,6 +123,10 @@ std::string header_of(const Tensor& tensor) {
 }
 
 }  // namespace
+
+bool is_npy(std::string_view content) {
+  return content.starts_with(kMagic);
+}
 
 Tensor read_npy(const std::filesystem::path& path) {
   const Bytes file = read_file(path);

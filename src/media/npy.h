@@ -3,10 +3,14 @@
 // NumPy's .npy files.
 
 #include <filesystem>
+#include <string_view>
 
 #include "strop/tensor.h"
 
 namespace strop {
+
+/// Whether a file starts as a .npy file does.
+bool is_npy(std::string_view content);
 
 /// Reads an array of numbers or booleans in either byte order, row-major or column-major.
 Tensor read_npy(const std::filesystem::path& path);

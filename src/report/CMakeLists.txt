@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 
-strop_component(report USES strop_measure nlohmann_json::nlohmann_json)
+strop_component(report USES strop_measure strop_classify nlohmann_json::nlohmann_json)
 
 # The profile's page, with its style and scripts inside it, becomes a string of the library.
 function(read_page_files variable)

@@ -85,3 +85,18 @@ def limit_file_size(size, fatal=False):
 
     # Python ignores the signal that such a write raises, and a child inherits that unless it is restored.
     return {"preexec_fn": apply, "restore_signals": fatal}
+
+
+def colour_meter(path, last=None, batch=1, gain=4.0):
+    """A classifier whose three scores are `gain` times the channels' means, after the operator `last`."""
+    nodes = [
+        helper.make_node("ReduceMean", ["picture", "axes"], ["mean"], "mean", keepdims=0),
+        helper.make_node("MatMul", ["mean", "gains"], ["logits"], "dense"),
+        helper.make_node(last or "Identity", ["logits"], ["scores"], "last"),
+    ]
+    weights = {"axes": np.array([2, 3]), "gains": gain * np.eye(3, dtype=np.float32)}
+    return write_model(path, nodes, {"picture": [batch, 3, 4, 4]}, ["scores"], weights)
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum()

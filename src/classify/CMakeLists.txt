@@ -1,0 +1,1 @@
+strop_component(classify USES strop_engine strop_media)

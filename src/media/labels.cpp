@@ -1,0 +1,106 @@
+#include "media/labels.h"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace strop {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+constexpr const char* kLabelsEntry = "labels";
+
+using Lines = std::vector<std::string_view>;
+
+bool is_utf8_text(std::string text) {
+  std::string copy(text.size(), '\0');
+  char* from = text.data();
+  char* to = copy.data();
+  std::size_t unread = text.size();
+  std::size_t room = copy.size();
+  iconv_t checker = iconv_open("UTF-8", "UTF-8");
+  iconv(checker, &from, &unread, &to, &room);
+  iconv_close(checker);
+  return unread == 0 && text.find('\0') == std::string::npos;
+}
+
+/// The label after a prefix of this length. Empty unless a separator comes between them.
+std::string_view after_prefix(std::string_view line, std::size_t length) {
+  const std::string_view rest = line.substr(std::min(length, line.size()));
+  if (rest.starts_with(". ") || rest.find_first_of(":,;") == 0) {
+    return trim(rest.substr(1));
+  }
+  return rest.find_first_of(" \t") == 0 ? trim(rest) : "";
+}
+
+Lines without_indices(const Lines& lines) {
+  // Counting from 0 leaves the last place empty, and counting from 1 the first.
+  Lines placed(lines.size() + 1);
+  for (const std::string_view line : lines) {
+    const std::size_t length = line.find_first_not_of(kDigits);
+    const std::optional<std::size_t> index = number_in<std::size_t>(line.substr(0, length));
+    if (!index || *index >= placed.size()) {
+      return lines;
+    }
+    placed[*index] = after_prefix(line, length);
+  }
+  placed.erase(placed.front().empty() ? placed.begin() : placed.end() - 1);
+  return std::ranges::count(placed, "") == 0 ? placed : lines;
+}
+
+Lines without_synsets(const Lines& lines) {
+  constexpr std::size_t kLength = 9;  // as in n01440764
+  Lines labels;
+  for (const std::string_view line : lines) {
+    const bool has_synset = line.starts_with('n') && line.find_first_not_of(kDigits, 1) == kLength;
+    labels.push_back(has_synset ? after_prefix(line, kLength) : "");
+    if (labels.back().empty()) {
+      labels.back() = line;
+    }
+  }
+  return labels;
+}
+
+}  // namespace
+
+std::vector<std::string> read_labels(const std::filesystem::path& path) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  const Bytes file = read_file(path);
+  std::string text(file.text().substr(file.text().starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+  require(is_utf8_text(text), "{}: it is not UTF-8 text; save the labels in that encoding", path.string());
+  std::ranges::replace(text, '\r', '\n');
+
+  Lines lines = split(text, '\n');
+  std::ranges::transform(lines, lines.begin(), trim);
+  std::erase(lines, "");
+  require(!lines.empty(), "{}: it has no labels", path.string());
+  lines = without_synsets(without_indices(lines));
+  return {lines.begin(), lines.end()};
+}
+
+void store_labels(std::span<const std::string> labels, Metadata& metadata) {
+  std::string text;
+  for (const std::string& label : labels) {
+    require(label.find('\n') == std::string::npos, "the label '{}' has more than one line", label);
+    text += label + '\n';
+  }
+  metadata[kLabelsEntry] = text;
+}
+
+std::vector<std::string> stored_labels(const Metadata& metadata) {
+  const auto entry = metadata.find(kLabelsEntry);
+  if (entry == metadata.end()) {
+    return {};
+  }
+  const Lines lines = split(entry->second, '\n');
+  return {lines.begin(), lines.end() - (lines.back().empty() ? 1 : 0)};
+}
+
+}  // namespace strop

@@ -1,0 +1,144 @@
+#include "media/picture.h"
+
+#include <libexif/exif-data.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "media/decoders.h"
+
+namespace strop {
+namespace {
+
+struct PictureFormat {
+  std::string_view magic;
+  Picture (*decode)(std::string_view file);
+};
+
+constexpr std::array<PictureFormat, 6> kPictureFormats = {{
+    {"\xFF\xD8\xFF", decode_jpeg},
+    {"\x89PNG", decode_png},
+    {"P2", decode_ppm},
+    {"P3", decode_ppm},
+    {"P5", decode_ppm},
+    {"P6", decode_ppm},
+}};
+
+const PictureFormat* find_format(std::string_view content) {
+  const auto* const format = std::ranges::find_if(
+      kPictureFormats, [&](const PictureFormat& candidate) { return content.starts_with(candidate.magic); });
+  return format == kPictureFormats.end() ? nullptr : format;
+}
+
+std::vector<std::filesystem::path> pictures_below(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> found;
+  std::error_code error;
+  std::filesystem::recursive_directory_iterator entry(folder, error);
+  for (; !error && entry != end(entry); entry.increment(error)) {
+    std::error_code ignored;
+    if (entry->path().filename().native().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (is_named_as_picture(entry->path()) && !entry->is_directory(ignored)) {
+      found.push_back(entry->path());
+    }
+  }
+  require(!error, "cannot list all of {}: {}", folder.string(), error.message());
+  require(!found.empty(), "there are no JPEG, PNG or PPM files in {}", folder.string());
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace
+
+Extent Picture::extent() const {
+  const Shape& shape = pixels.shape();
+  return orientation.transposed ? Extent{shape[1], shape[0]} : Extent{shape[0], shape[1]};
+}
+
+Tensor allocate_pixels(Extent stored, std::int64_t channels) {
+  constexpr std::int64_t kMostPixels = 1 << 28;
+  require(stored.height > 0 && stored.width > 0, "it has no pixels");
+  require(stored.height <= kMostPixels / stored.width, "it has {}x{} pixels, and the most is {}",
+          stored.height, stored.width, kMostPixels);
+  return {DType::u8, {stored.height, stored.width, channels}};
+}
+
+Orientation exif_orientation(std::string_view segment) {
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(segment.data()), segment.size()),
+      exif_data_unref);
+  const ExifEntry* const entry =
+      exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < sizeof(ExifShort)) {
+    return {};
+  }
+  const int code = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+  return {.transposed = code >= 5 && code <= 8,
+          .right_to_left = code == 2 || code == 3 || code == 6 || code == 7,
+          .bottom_to_top = code == 3 || code == 4 || code == 7 || code == 8};
+}
+
+bool is_picture(std::string_view content) {
+  return find_format(content) != nullptr;
+}
+
+bool is_named_as_picture(const std::filesystem::path& path) {
+  constexpr std::array<std::string_view, 7> kExtensions = {".jpg", ".jpeg", ".jfif", ".png",
+                                                           ".ppm", ".pgm",  ".pnm"};
+  return std::ranges::count(kExtensions, to_lower(path.extension())) > 0;
+}
+
+Picture read_picture(const std::filesystem::path& path) {
+  const Bytes file = read_file(path);
+  return with_context(path.string(), [&] {
+    const PictureFormat* const format = find_format(file.text());
+    require(format != nullptr, "it is not a JPEG, PNG or PPM file");
+    return format->decode(file.text());
+  });
+}
+
+Picture picture_of(const Tensor& pixels) {
+  Shape shape = pixels.shape();
+  if (shape.size() == 2) {
+    shape.push_back(1);
+  }
+  require(pixels.dtype() == DType::u8 && pixels.size() > 0 && shape.size() == 3 &&
+              (shape[2] == 1 || shape[2] == 3),
+          "a picture is uint8, rows x columns x 3 for RGB or rows x columns for grey, not {} {}",
+          name_of(pixels.dtype()), to_string(pixels.shape()));
+  return {pixels.reshaped(shape)};
+}
+
+Picture to_grey(const Picture& picture) {
+  if (picture.channels() == 1) {
+    return picture;
+  }
+  const Shape& shape = picture.pixels.shape();
+  const Tensor grey(DType::u8, {shape[0], shape[1], 1});
+  const std::uint8_t* rgb = picture.pixels.values<const std::uint8_t>().data();
+  for (std::uint8_t& level : grey.values<std::uint8_t>()) {
+    level = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
+    rgb += 3;
+  }
+  return {grey, picture.orientation};
+}
+
+std::vector<std::filesystem::path> find_pictures(std::span<const std::filesystem::path> paths) {
+  std::vector<std::filesystem::path> pictures;
+  for (const std::filesystem::path& path : paths) {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+      const std::vector<std::filesystem::path> below = pictures_below(path);
+      pictures.insert(pictures.end(), below.begin(), below.end());
+    } else {
+      pictures.push_back(path);
+    }
+  }
+  return pictures;
+}
+
+}  // namespace strop
