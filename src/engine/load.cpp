@@ -250,7 +250,7 @@ class Loader {
   }
 
   Origin origin_of(const Model& model) const {
-    return {path_.filename().string(), std::string(model.format())};
+    return {path_.filename().string(), model.description()};
   }
 
   void warn(const std::string& message) const {

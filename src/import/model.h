@@ -45,6 +45,9 @@ class Model {
   /// "ONNX", "TFLite", "GraphDef" or "UFF".
   virtual std::string_view format() const = 0;
 
+  /// The format, with what the file says of its version and its producer.
+  virtual std::string description() const { return std::string(format()); }
+
   /// The name under which a tensor that a user names appears in the interface. Where a format has two
   /// spellings, as TensorFlow has "x" and "x:0", both give the same.
   virtual std::string canonical_name(std::string_view name) const { return std::string(name); }

@@ -88,7 +88,7 @@ def test_bench_reports_as_text_and_json(tmp_path, command):
 def test_inspect_shows_ports_and_then_layers(tmp_path, command):
     text = command("inspect", classifier(tmp_path / "m.onnx"), "--output", "inner", "--output", "y").stdout
     parts = [
-        "m.onnx (ONNX)",
+        "m.onnx (ONNX opset",
         "x: float32 1x8x8x8",
         "inner: float32 1x16x8x8",
         "y: float32 1x256",

@@ -141,6 +141,10 @@ def test_all_unsupported_nodes_are_listed_at_once(tmp_path):
         ("y = Cast <to = 8> (x)", "type string are not supported"),
         ('y = Pad <mode = "odd"> (x, pads)', "mode 'odd' is not supported"),
         ("y = Add (x)", "input 1 is missing"),
+        (
+            "t = Unsqueeze (x, first)  y = LinearAttention <q_num_heads = 1, kv_num_heads = 1> (t)",
+            "input 1 is missing",
+        ),
         ("y = Add (x, ghost)", "nothing makes the tensor 'ghost'"),
         ("t = Neg (y)  y = Neg (t)", "cycle"),
         ("y = Neg (x)  y = Abs (x)", "more than one node makes the tensor 'y'"),
@@ -152,10 +156,18 @@ def test_all_unsupported_nodes_are_listed_at_once(tmp_path):
 )
 def test_faults_are_named(body, message, tmp_path):
     model = parse(f"""
-        g (float[3,4] x) => (float[3,4] y) <int64[4] pads = {{0, 0, 0, 0}}> {{ {body} }}
+        g (float[3,4] x) => (float[3,4] y) <int64[4] pads = {{0, 0, 0, 0}}, int64 first = {{0}}> {{
+            {body} }}
         {FUNCTION} again (a) => (b) {{ b = local.again (a) }}""")
     with pytest.raises(strop.Error, match=message):
         load(model, tmp_path)
+
+
+def test_inspect_shows_the_opset_and_the_producer(command, tmp_path):
+    model, _ = one_node("Neg", 13, X)
+    model.producer_name, model.producer_version = "exporter", "2.1"
+    onnx.save(model, tmp_path / "model.onnx")
+    assert "(ONNX opset 13, from exporter 2.1)" in command("inspect", tmp_path / "model.onnx").stdout
 
 
 def test_an_unknown_output_lists_the_known_ones(tmp_path):

@@ -125,7 +125,7 @@ Operands linear_attention(Builder& b, Call& call) {
   const std::int64_t heads = std::max(call.integer("v_num_heads", 0), key_heads);
   const Dim key_size = floor_div(query->shape[2], Dim(query_heads));
   const auto unpacked = [&](std::size_t index, const Dim& count) -> Value* {
-    Value* x = call.optional_input(index);
+    Value* x = index < 3 ? call.input(index) : call.optional_input(index);
     return x != nullptr ? compose::reshape_inferring(b, b.cast(x, DType::f32), {batch, length, count, -1, 1})
                         : nullptr;
   };

@@ -21,6 +21,7 @@ Value* Operand::plain() const {
 
 std::vector<Value*> to_values(const Operands& operands) {
   std::vector<Value*> values;
+  values.reserve(operands.size());
   for (const Operand& operand : operands) {
     values.push_back(operand.plain());
   }

@@ -38,7 +38,7 @@ Operands lower_trip(Builder& b, const Call& call, const GraphProto& body, Value*
 
 /// The graph has no sequences, so a loop that carries one is written out trip by trip.
 Operands unroll(Builder& b, const Call& call, const GraphProto& body, Operands carried) {
-  constexpr std::int64_t kMostTrips = 100'000;
+  constexpr std::int64_t kMostTrips = 10'000;
   const auto known = [&](Value* value) {
     return integer_of(b, value, "the course of a loop that carries a sequence");
   };
@@ -139,6 +139,7 @@ Operands scan(Builder& b, Call& call) {
   call.refuse_input(0, "sequence_lens");
   const auto scan_entry = [&](Builder& inner, Value* trip, const Values& /*carried*/) {
     Values entries;
+    entries.reserve(inputs.size());
     for (Value* x : inputs) {
       entries.push_back(inner.gather(x, trip, 0));
     }

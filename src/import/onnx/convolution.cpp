@@ -70,6 +70,7 @@ Operands conv_transpose(Builder& b, Call& call) {
 
 Dims window_positions(const Window& window, const Dims& sizes) {
   Dims positions;
+  positions.reserve(window.size());
   for (std::size_t i = 0; i < window.size(); ++i) {
     positions.push_back(output_size(window[i], sizes[i]));
   }
@@ -104,6 +105,7 @@ Operands columns_to_image(Builder& b, Call& call) {
 Value* deformed_grid(Builder& b, Value* offsets, const Window& window, const Dims& sizes) {
   const int rank = static_cast<int>(window.size());
   Dims taps;
+  taps.reserve(window.size());
   for (const WindowAxis& axis : window) {
     taps.emplace_back(axis.size);
   }

@@ -105,6 +105,15 @@ Operands clip(Builder& b, Call& call) {
   return {high != nullptr ? b.apply(Function::minimum, x, as_scalar(b, high)) : x};
 }
 
+Operands image_scaler(Builder& b, Call& call) {
+  Value* y = b.multiply(call.input(0), call.real("scale", 1));
+  const std::vector<float> bias = call.reals("bias");
+  if (bias.empty()) {
+    return {y};
+  }
+  return {b.add(y, b.cast(b.constant(Tensor::of({std::ssize(bias), 1, 1}, bias)), y->dtype))};
+}
+
 // Casts --------------------------------------------------------------------------------------------------
 
 Operands cast_to(Builder& b, Call& call, DType dtype) {
@@ -227,6 +236,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Acos", unary<Function::acos>},
     {"Acosh", unary<Function::acosh>},
     {"Add", binary<Function::add>},
+    {"Affine", parametric},
     {"And", binary<Function::bit_and>},
     {"Asin", unary<Function::asin>},
     {"Asinh", unary<Function::asinh>},
@@ -259,6 +269,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"GreaterOrEqual", mirrored<Function::less_equal>},
     {"HardSigmoid", parametric},
     {"HardSwish", unary<Function::hard_swish>},
+    {"ImageScaler", image_scaler},
     {"IsInf", is_infinite},
     {"IsNaN", unary<Function::is_nan>},
     {"LeakyRelu", parametric},
@@ -280,6 +291,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Reciprocal", reciprocal},
     {"Relu", composed<compose::relu>},
     {"Round", unary<Function::round>},
+    {"ScaledTanh", parametric},
     {"Selu", selu},
     {"Shrink", shrink},
     {"Sigmoid", unary<Function::sigmoid>},

@@ -120,10 +120,23 @@ Operands slice(Builder& b, Call& call) {
   require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
           "starts, ends, axes and steps differ in length");
   std::vector<compose::Range> ranges;
+  ranges.reserve(starts.size());
   for (std::size_t i = 0; i < starts.size(); ++i) {
     ranges.push_back({axes[i], starts[i], ends[i], steps[i]});
   }
   return {compose::slice(b, call.input(0), ranges)};
+}
+
+/// `border` is left, top, right and bottom, and `scale` a height and a width that replace the last two.
+Operands crop(Builder& b, Call& call) {
+  Value* x = call.input(0);
+  const Dims border = to_dims(call.integers("border"));
+  require(border.size() == 4, "border needs four entries");
+  Dims sizes = {compose::size_at(x, 2) - border[1] - border[3],
+                compose::size_at(x, 3) - border[0] - border[2]};
+  sizes = call.has("scale") ? to_dims(call.integers("scale")) : sizes;
+  require(sizes.size() == 2, "scale needs two entries");
+  return {b.slice(b.slice(x, 2, border[1], sizes[0]), 3, border[0], sizes[1])};
 }
 
 Operands pad(Builder& b, Call& call) {
@@ -192,7 +205,9 @@ Operands triangle(Builder& b, Call& call) {
 constexpr Operator kMovementOperators[] = {
     {"CenterCropPad", center_crop_pad},
     {"Concat", concat},
+    {"Crop", crop},
     {"DepthToSpace", move_blocks<compose::depth_to_space>},
+    {"DynamicSlice", slice},
     {"Expand", expand},
     {"Flatten", flatten},
     {"Identity", identity},

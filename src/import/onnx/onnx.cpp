@@ -1,6 +1,7 @@
 #include "import/onnx/onnx.h"
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <set>
 #include <unordered_set>
@@ -75,6 +76,19 @@ class OnnxModel final : public Model {
   }
 
   std::string_view format() const override { return "ONNX"; }
+
+  std::string description() const override {
+    std::string text(format());
+    if (const auto opset = model_.opsets.find(""); opset != model_.opsets.end()) {
+      text += fmt::format(" opset {}", opset->second);
+    }
+    if (!model_.producer_name.empty()) {
+      text += fmt::format(", from {}{}{}", model_.producer_name, model_.producer_version.empty() ? "" : " ",
+                          model_.producer_version);
+    }
+    std::erase_if(text, [](unsigned char letter) { return std::isprint(letter) == 0; });
+    return text;
+  }
 
   Interface interface(const ImportRequest& request) const override {
     Interface result = {.inputs = inputs_for(request)};

@@ -36,6 +36,7 @@ struct Digits {
 
 /// Views the last axis as `groups` runs of `size`, after padding or cropping it to that.
 Value* in_runs(Builder& b, Value* x, const Dim& groups, const Dim& size) {
+  require(x->rank() > 0, "a scalar has no blocks");
   Dims shape = x->shape;
   shape.back() = groups;
   shape.push_back(size);
@@ -43,6 +44,7 @@ Value* in_runs(Builder& b, Value* x, const Dim& groups, const Dim& size) {
 }
 
 Value* without_runs(Builder& b, Value* x) {
+  require(x->rank() > 1, "a scalar cannot be unpacked");
   Dims shape(x->shape.begin(), x->shape.end() - 1);
   shape.back() = shape.back() * x->shape.back();
   return b.reshape(x, std::move(shape));
@@ -152,7 +154,7 @@ Operands gather_block_quantized(Builder& b, Call& call) {
 
   Value* codes = gathered_codes(table.tensor);
   Value* scales = b.gather(call.input(2), call.input(1), axis);
-  const Dim blocks = scales->shape.back();
+  const Dim blocks = compose::size_at(scales, -1);
   Value* zeros = call.operand(3).tensor;
   zeros = zeros != nullptr ? in_runs(b, gathered_codes(zeros), blocks, 1)
                            : b.scalar(is_packed ? 1 << (bits - 1) : 0, codes->dtype);

@@ -407,6 +407,7 @@ std::vector<std::byte> listed_elements(const TensorProto& tensor, std::size_t wi
 
 Names names_of(const std::vector<ValueInfoProto>& values) {
   Names names;
+  names.reserve(values.size());
   for (const ValueInfoProto& value : values) {
     names.push_back(value.name);
   }

@@ -250,6 +250,7 @@ Value* gather_windows(Builder& b, Value* image, const Window& window) {
     const WindowAxis& axis = window[i];
     const Dim positions = output_size(axis, image->shape[i + 1]);
     std::vector<Value*> taps;
+    taps.reserve(axis.size);
     for (std::int64_t tap = 0; tap < axis.size; ++tap) {
       taps.push_back(b.slice(patches, i + 1, tap * axis.dilation, positions, axis.stride));
     }

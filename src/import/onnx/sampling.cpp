@@ -14,7 +14,7 @@ using op::Interpolation;
 
 /// floor(size * scale), with the product in float32, as ONNX Runtime has it.
 Dim scaled_size(Builder& b, const Dim& size, float scale) {
-  require(scale > 0 && scale <= kLargestSize, "a scale cannot be {}", scale);
+  require(scale > 0 && scale <= static_cast<float>(kLargestSize), "a scale cannot be {}", scale);
   constexpr std::int64_t kDenominator = 64;
   const float numerator = scale * kDenominator;
   if (numerator == std::floor(numerator)) {
@@ -27,6 +27,7 @@ std::vector<op::ResizeAxis> axes_from_scales(Builder& b, const Dims& sizes,
                                              const std::vector<float>& scales) {
   require(scales.size() == sizes.size(), "{} scales were given for {} axes", scales.size(), sizes.size());
   std::vector<op::ResizeAxis> axes;
+  axes.reserve(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     // A whole scale is the ratio of the sizes, which is the plainer way to say it.
     axes.push_back({scaled_size(b, sizes[i], scales[i]), scales[i] == std::floor(scales[i]) ? 0 : scales[i]});
@@ -48,6 +49,7 @@ std::vector<op::ResizeAxis> axes_from_sizes(Call& call, const Dims& sizes, const
     return axes;
   }
   std::vector<double> ratios;
+  ratios.reserve(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     ratios.push_back(static_cast<double>(wanted[i].value()) / static_cast<double>(sizes[i].value()));
   }
@@ -128,6 +130,7 @@ Operands resize(Builder& b, Call& call) {
   Value* x = call.input(0);
   const Integers axes = call.integers("axes", axes_between(0, x->rank()));
   Dims sizes;
+  sizes.reserve(axes.size());
   for (const std::int64_t axis : axes) {
     sizes.push_back(compose::size_at(x, axis));
   }
