@@ -33,7 +33,7 @@ sanitize:
 
 bench: build
 	$(SETUP) bench
-	$(PYTHON) bench/suite.py
+	$(PYTHON) bench/suite.py --strop $(BUILD)/strop $(SETS)
 
 # clang-tidy reads the build's own translation units, which in the release preset are one to a folder.
 lint: build

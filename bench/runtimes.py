@@ -81,8 +81,11 @@ def open_openvino(setup: Setup) -> Bind:
             graph.set_element_type(place, openvino.Type.f32)
         model = front_end.convert(graph)
     else:
-        model = core.read_model(str(setup.path))
-        model.reshape(shapes)
+        try:
+            model = core.read_model(str(setup.path))
+            model.reshape(shapes)
+        except RuntimeError:  # some models convert only once their shapes are known
+            model = openvino.convert_model(str(setup.path), input=shapes)
     options = {
         "INFERENCE_NUM_THREADS": setup.threads,
         "INFERENCE_PRECISION_HINT": setup.precision.replace("fp", "f"),

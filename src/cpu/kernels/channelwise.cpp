@@ -113,18 +113,20 @@ HWY_FLATTEN void compute_line(const WindowLine& shared_line) {
 
 /// One vector of channels. Each pixel is loaded once and added to all the outputs that it feeds, which move
 /// up a queue, a place with every step, until they are complete.
-template <int kSize, int kStep, int kLines, class Lanes>
+template <bool kMaximum, int kSize, int kStep, int kLines, class Lanes>
 HWY_INLINE void slide_channels(const WindowLine& line, std::int64_t channel, Lanes lanes) {
   constexpr int kSources = (kLines - 1) * kStep + kSize;
   constexpr int kPending = (kSize + kStep - 1) / kStep;
   Vector weights[kSize * kSize];
   unroll<kSize * kSize>([&](auto tap) {
-    weights[tap] = lanes.load(line.sources[0].weights + tap * line.weight_stride + channel);
+    weights[tap] =
+        kMaximum ? zero() : lanes.load(line.sources[0].weights + tap * line.weight_stride + channel);
   });
   const float* sources[kSources];
   unroll<kSources>([&](auto index) { sources[index] = line.sources[index].pixels + channel; });
   Vector sums[kLines][kPending];
-  unroll<kLines * kPending>([&](auto index) { sums[index / kPending][index % kPending] = zero(); });
+  unroll<kLines * kPending>(
+      [&](auto index) { sums[index / kPending][index % kPending] = Pooling<kMaximum>::initial(); });
   const Finisher finisher(line.finish, channel, lanes);
 
   const auto add_column = [&](auto phase, std::int64_t offset) {
@@ -135,7 +137,8 @@ HWY_INLINE void slide_channels(const WindowLine& line, std::int64_t channel, Lan
         constexpr int kTapColumn = index % kPending * kStep + decltype(phase)::value;
         if constexpr (kTapRow >= 0 && kTapRow < kSize && kTapColumn < kSize) {
           Vector& sum = sums[index / kPending][index % kPending];
-          sum = hn::MulAdd(pixel, weights[kTapRow * kSize + kTapColumn], sum);
+          sum =
+              kMaximum ? maximum(pixel, sum) : hn::MulAdd(pixel, weights[kTapRow * kSize + kTapColumn], sum);
         }
       });
     });
@@ -158,35 +161,33 @@ HWY_INLINE void slide_channels(const WindowLine& line, std::int64_t channel, Lan
       unroll<kPending - 1>([&](auto place) {
         sums[y][kPending - 1 - place] = hn::BitCast(kFloats, sums[y][kPending - 2 - place]);
       });
-      sums[y][0] = zero();
+      sums[y][0] = Pooling<kMaximum>::initial();
     });
   }
 }
 
-template <int kSize, int kStep, int kLines>
+template <bool kMaximum, int kSize, int kStep, int kLines>
 HWY_FLATTEN void slide(const WindowLine& shared_line) {
   const WindowLine line = shared_line;  // a copy that stores cannot alias
   for_each_vector(line.channels, [&](std::int64_t channel, auto lanes) {
-    slide_channels<kSize, kStep, kLines>(line, channel, lanes);
+    slide_channels<kMaximum, kSize, kStep, kLines>(line, channel, lanes);
   });
 }
 
-template <int kSize, int kStep, int kLines = 1>
+template <int kSize, int kStep, int kLines = 1, bool kMaximum = false>
 constexpr SlidingKernel sliding() {
-  return {kSize, kStep, kLines, slide<kSize, kStep, kLines>};
+  return {kMaximum, kSize, kStep, kLines, slide<kMaximum, kSize, kStep, kLines>};
 }
 
 constexpr SlidingKernel kSlidingKernels[] = {
-    sliding<3, 1, kRegisters / 8>(),
-    sliding<3, 1, 2>(),
-    sliding<3, 1>(),
-    sliding<3, 2, 2>(),
-    sliding<3, 2>(),
-    sliding<5, 1, 2>(),
-    sliding<5, 1>(),
-    sliding<5, 2>(),
-    sliding<7, 1, 2>(),
-    sliding<7, 1>(),
+    sliding<2, 2>(),          sliding<3, 1, kRegisters / 8>(),
+    sliding<3, 1, 2>(),       sliding<3, 1>(),
+    sliding<3, 2, 2>(),       sliding<3, 2>(),
+    sliding<5, 1, 2>(),       sliding<5, 1>(),
+    sliding<5, 2>(),          sliding<7, 1, 2>(),
+    sliding<7, 1>(),          sliding<2, 2, 1, true>(),
+    sliding<3, 1, 1, true>(), sliding<3, 2, 1, true>(),
+    sliding<5, 1, 1, true>(),
 };
 
 constexpr ChannelwiseKernels kChannelwiseKernels = {compute_line<AnyConvolution>, compute_line<Pooling<true>>,

@@ -41,10 +41,12 @@ struct WindowLine {
 
 using LineKernel = void (*)(const WindowLine&);
 
-/// A depthwise convolution over square windows without dilation, which slides along several lines of outputs
-/// at once with its weights in registers. Its WindowLine has every source line, those of zeros too, and the
-/// weights of all taps, in reading order, with the first. Line y's outputs lie `y * count` rows on.
+/// A depthwise convolution or a maximum over square windows without dilation, which slides along several
+/// lines of outputs at once with its weights in registers. Its WindowLine has every source line, those of
+/// padding too, and the weights of all taps, in reading order, with the first. Line y's outputs lie `y *
+/// count` rows on.
 struct SlidingKernel {
+  bool is_maximum;
   std::int64_t size;
   std::int64_t step;
   std::int64_t lines;

@@ -119,7 +119,8 @@ HWY_INLINE void compute_panel(const typename Method::Arguments& arguments) {
   const std::uint32_t rows_in_higher_tiles = rows % tiles * (height + 1);
 
   const std::int64_t steps = tiles * Method::prefetches(arguments, kVectors);
-  const std::int64_t step = (arguments.upcoming_floats * 4 + steps - 1) / steps;
+  // The processor's own prefetching does better for a few rows that read the panel just once.
+  const std::int64_t step = rows <= 4 ? 0 : (arguments.upcoming_floats * 4 + steps - 1) / steps;
   const float* upcoming = arguments.upcoming != nullptr ? arguments.upcoming : arguments.b;
   Prefetcher prefetcher = {reinterpret_cast<const char*>(upcoming), HWY_MIN(step, 64)};
 

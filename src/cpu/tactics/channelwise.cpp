@@ -2,6 +2,9 @@
 
 #include "cpu/kernels/channelwise.h"
 
+#include <fmt/core.h>
+
+#include <limits>
 #include <memory>
 
 #include "base/arithmetic.h"
@@ -159,15 +162,28 @@ class ChannelwiseWindow {
   bool counts_padding_ = false;
 };
 
-/// The sliding kernels that suit a depthwise convolution, those of most lines first.
+bool takes_maximum(const Node& node) {
+  return node.as<op::Pool>() != nullptr && node.as<op::Pool>()->pooling == op::Pooling::maximum;
+}
+
+/// Whether the node is an average that always divides by its whole window, and so a convolution.
+bool is_even_average(const Node& node, const Geometry& geometry) {
+  const auto* pool = node.as<op::Pool>();
+  return pool != nullptr && !takes_maximum(node) &&
+         (pool->pooling == op::Pooling::padded_average || !geometry.is_padded());
+}
+
+/// The sliding kernels that suit a node, those of most lines first.
 std::vector<SlidingKernel> sliding_kernels(const Problem& problem, const Geometry& geometry) {
   const ChannelwiseKernels& family = kernels<ChannelwiseKernels>(problem.machine.isa);
+  const Node& node = problem.node;
+  const bool is_sum = node.as<op::Conv>() != nullptr || is_even_average(node, geometry);
   std::vector<SlidingKernel> suitable;
   for (const SlidingKernel& kernel : std::span(family.sliding, family.sliding_count)) {
     const auto suits = [&](const SlidingAxis& axis) {
       return axis.size == kernel.size && axis.span == kernel.size && axis.input_step == kernel.step;
     };
-    if (problem.node.as<op::Conv>() != nullptr && geometry.rank == 2 && suits(geometry.axes[0]) &&
+    if ((kernel.is_maximum ? takes_maximum(node) : is_sum) && geometry.rank == 2 && suits(geometry.axes[0]) &&
         suits(geometry.axes[1])) {
       suitable.push_back(kernel);
     }
@@ -175,7 +191,7 @@ std::vector<SlidingKernel> sliding_kernels(const Problem& problem, const Geometr
   return suitable;
 }
 
-/// A depthwise convolution that a sliding kernel suits.
+/// A window that a sliding kernel suits.
 class SlidingWindow {
  public:
   SlidingWindow(const Job& job, const Geometry& geometry, Layout weights)
@@ -192,8 +208,10 @@ class SlidingWindow {
               .first_pixel = -geometry.axes[1].before,
               .count = geometry.axes[1].output,
               .result_pitch = *output_.pitch()},
-        zeros_(Tensor::zeros(DType::f32,
-                             {geometry.axes[0].is_padded() ? line_.source_width : 0, line_.source_pitch})) {}
+        padding_(DType::f32, {geometry.axes[0].is_padded() ? line_.source_width : 0, line_.source_pitch}) {
+    std::ranges::fill(padding_.values<float>(),
+                      takes_maximum(job.node) ? -std::numeric_limits<float>::infinity() : 0);
+  }
 
   std::int64_t efficient_rows() const { return kernels_.front().lines; }
 
@@ -223,7 +241,7 @@ class SlidingWindow {
       const std::int64_t start =
           input_.offset + (image * axis.input + y) * line.source_width * line.source_pitch;
       const bool exists = y >= 0 && y < axis.input;
-      *source++ = {exists ? frame.at(input_.buffer, start) : reinterpret_cast<const float*>(zeros_.data()),
+      *source++ = {exists ? frame.at(input_.buffer, start) : reinterpret_cast<const float*>(padding_.data()),
                    frame.at(weights_)};
     }
     const std::int64_t pixel = (image * axis.output + first) * line.count;
@@ -240,7 +258,7 @@ class SlidingWindow {
   Layout output_;
   Epilogue epilogue_;
   WindowLine line_;
-  Tensor zeros_;
+  Tensor padding_;  ///< a line of it
 };
 
 std::optional<Cost> assess_channelwise(const Problem& problem, bool pooling) {
@@ -256,10 +274,17 @@ std::optional<Cost> assess_channelwise(const Problem& problem, bool pooling) {
   return Cost{Machine::seconds_for_vectors(static_cast<double>(vectors * (taps + 6)))};
 }
 
-/// Pooling has no weights; any readable place will do for them.
-Layout channelwise_weights(Job& job) {
+Layout channelwise_weights(Job& job, const Geometry& geometry) {
+  if (is_even_average(job.node, geometry) && !sliding_kernels(job, geometry).empty()) {
+    const std::int64_t count = geometry.taps() * geometry.channels;
+    const auto fill = [&](float* packed) {
+      std::fill_n(packed, count, 1 / static_cast<float>(geometry.taps()));
+    };
+    return job.adopt(job.pack(fmt::format("average of {}", geometry.channels), count, fill),
+                     {geometry.taps(), geometry.channels});
+  }
   if (job.node.as<op::Pool>() != nullptr) {
-    return job.inputs[0];
+    return job.outputs[0];  // any place will do for weights that are never read
   }
   const std::optional<Tensor>& constant = job.node.inputs[1]->constant;
   if (!constant) {
@@ -271,7 +296,7 @@ Layout channelwise_weights(Job& job) {
 
 template <class Computation>
 void add_window_step(Job& job, const Geometry& geometry) {
-  const auto window = std::make_shared<const Computation>(job, geometry, channelwise_weights(job));
+  const auto window = std::make_shared<const Computation>(job, geometry, channelwise_weights(job, geometry));
   const Range rows = {0, geometry.rows()};
   const double seconds = assess_channelwise(job, job.node.as<op::Pool>() != nullptr)->seconds;
   const std::int64_t tasks = job.machine.task_count(seconds, rows.size());
