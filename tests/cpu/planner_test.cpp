@@ -18,6 +18,9 @@ class RandomNetwork : public RandomCase {
  public:
   explicit RandomNetwork(unsigned seed) : RandomCase(seed) {
     Value* x = input(noise({one_of({1, 1, 2}), between(12, 48), one_of({1, 9, 20}), one_of({3, 16, 24})}));
+    if (chance(0.3)) {
+      x = graph.add_node(op::Transpose{{0, 1, 3, 2}}, {x})->output();
+    }
     for (std::int64_t blocks = between(1, 3); blocks > 0; --blocks) {
       x = chance(0.3) ? fork(x) : sequence(x, true);
     }

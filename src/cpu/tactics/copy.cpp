@@ -1,6 +1,8 @@
 #include "cpu/tactics/copy.h"
 
 #include <algorithm>
+#include <bit>
+#include <memory>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -73,6 +75,38 @@ class BlockedCopy {
   Walk<2> blocks_;
 };
 
+/// Lets a copy that makes an image, as from a channels-first input, be the first layer of a chain.
+std::optional<Bands> copy_bands(const std::vector<Copy>& copies, const CopyKernels& family) {
+  if (copies.size() != 1 || copies[0].dtype != DType::f32 || copies[0].to.rank() < 4) {
+    return std::nullopt;
+  }
+  constexpr std::int64_t kFewestPixels = 256;
+  const Copy& whole = copies[0];
+  const Shape& shape = whole.to.shape;
+  const std::int64_t height = shape[1];
+  const std::int64_t pixels_per_row = element_count(shape) / (shape[0] * height * shape.back());
+  const auto granule =
+      static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(kFewestPixels, pixels_per_row)));
+  auto pieces = std::make_shared<std::vector<BlockedCopy>>();
+  for (std::int64_t image = 0; image < shape[0]; ++image) {
+    for (std::int64_t row = 0; row < height; row += granule) {
+      const auto piece = [&](const Layout& layout) {
+        return sliced(sliced(layout, 0, {image, image + 1}), 1, {row, std::min(row + granule, height)});
+      };
+      pieces->emplace_back(in_target_order({whole.dtype, piece(whole.from), piece(whole.to)}));
+    }
+  }
+  Bands bands = {.rows = shape[0] * height, .rows_per_image = height, .granule = granule};
+  bands.run = [=, &family](Range rows, const Frame& frame) {
+    const auto piece_at = [&](std::int64_t row) {
+      return row / height * ceil_div(height, granule) + ceil_div(row % height, granule);
+    };
+    std::for_each(pieces->begin() + piece_at(rows.begin), pieces->begin() + piece_at(rows.end),
+                  [&](const BlockedCopy& piece) { piece.run(family, frame); });
+  };
+  return bands;
+}
+
 }  // namespace
 
 Step copy_step(const std::vector<Copy>& copies, const Machine& machine) {
@@ -99,7 +133,7 @@ Step copy_step(const std::vector<Copy>& copies, const Machine& machine) {
       copy.run(*family, frame);
     }
   };
-  return {tasks, run};
+  return {.tasks = tasks, .run = run, .bands = copy_bands(copies, kernels<CopyKernels>(machine.isa))};
 }
 
 }  // namespace strop::cpu
