@@ -34,7 +34,7 @@ HWY_FLATTEN void apply_across(const Lines& lines) {
 }
 
 template <class Result = float, class Function>
-LineKernel line_kernel(Function /*function*/) {
+LineKernelPair line_kernel(Function /*function*/) {
   return {apply_along<Function, Result>, apply_across<Function, Result>};
 }
 
@@ -50,7 +50,7 @@ HWY_FLATTEN void reduce_across(const Lines& lines) {
 }
 
 template <class Fold>
-LineKernel reduction_kernel() {
+LineKernelPair reduction_kernel() {
   const auto reduce = [](const ContiguousLine& line, Vector factor) {
     line.give(0, line.fold<Fold>(kInput) * factor);
   };
@@ -58,7 +58,7 @@ LineKernel reduction_kernel() {
 }
 
 template <class Fold>
-LineKernel position_kernel() {
+LineKernelPair position_kernel() {
   return line_kernel<std::int64_t>([](const auto& line, Vector direction) {
     const Vector extreme = line.template fold<Fold>(kInput);
     const Vector backwards = hn::Neg(direction);
@@ -159,7 +159,7 @@ HWY_FLATTEN void rescale_along(const Lines& given) {
 }
 
 template <class Rescaling>
-LineKernel rescaling_kernel() {
+LineKernelPair rescaling_kernel() {
   const auto rescale = [](const auto& line, Vector parameter) {
     const Vector center = Rescaling::center(line);
     const Vector factor = Rescaling::factor(line, center, parameter);
@@ -200,7 +200,7 @@ HWY_FLATTEN void running_sum_across(const Lines& lines) {
   });
 }
 
-LineKernel line_kernel_for(LineFunction function) {
+LineKernelPair line_kernel_for(LineFunction function) {
   switch (function) {
     case LineFunction::sum:
       return reduction_kernel<Sum>();
@@ -229,7 +229,21 @@ LineKernel line_kernel_for(LineFunction function) {
   }
 }
 
-constexpr LineKernels kLineKernels = {line_kernel_for};
+std::int64_t count_at_most(const float* x, std::int64_t length, float sign, float bar) {
+  std::int64_t count = 0;
+  for (; count + kLanes <= length; count += kLanes) {
+    const auto exceeds = hn::Not(AllLanes::load(x + count) * splat(sign) <= splat(bar));
+    if (!hn::AllFalse(kFloats, exceeds)) {
+      return count + hn::FindFirstTrue(kFloats, exceeds);
+    }
+  }
+  while (count < length && x[count] * sign <= bar) {
+    ++count;
+  }
+  return count;
+}
+
+constexpr LineKernels kLineKernels = {line_kernel_for, count_at_most};
 
 }  // namespace
 }  // namespace strop::cpu::HWY_NAMESPACE

@@ -38,7 +38,7 @@ struct Lines {
   float parameter = 0;
 };
 
-struct LineKernel {
+struct LineKernelPair {
   /// For lines that are contiguous, and a stride apart.
   void (*along)(const Lines&);
   /// For lines that lie side by side, each with its elements a stride apart.
@@ -46,7 +46,10 @@ struct LineKernel {
 };
 
 struct LineKernels {
-  LineKernel (*kernel_for)(LineFunction);
+  LineKernelPair (*kernel_for)(LineFunction);
+
+  /// How many of the first floats, times `sign`, are at most `bar`. A NaN on either side is not.
+  std::int64_t (*count_at_most)(const float* x, std::int64_t length, float sign, float bar);
 
   template <Isa>
   static const LineKernels& table();

@@ -193,7 +193,7 @@ class Attender {
   const CopyKernels* copies_;
   BlockKernel multiply_;
   BlockKernel add_;  ///< null without a mask
-  LineKernel softmax_;
+  LineKernelPair softmax_;
   op::Attention op_;
   std::int64_t queries_;  ///< of each head
   std::int64_t keys_;

@@ -17,14 +17,16 @@ namespace {
 /// The factors of a length: fours first, which are the quickest, and then primes.
 std::vector<std::int64_t> radices_of(std::int64_t length) {
   std::vector<std::int64_t> radices;
-  const auto take = [&](std::int64_t radix) {
+  for (; length % 4 == 0; length /= 4) {
+    radices.push_back(4);
+  }
+  for (std::int64_t radix = 2; radix * radix <= length; ++radix) {
     for (; length % radix == 0; length /= radix) {
       radices.push_back(radix);
     }
-  };
-  take(4);
-  for (std::int64_t radix = 2; length > 1; ++radix) {
-    take(radix * radix <= length ? radix : length);
+  }
+  if (length > 1) {
+    radices.push_back(length);
   }
   return radices;
 }

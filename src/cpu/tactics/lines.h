@@ -29,7 +29,7 @@ class LinePass {
 
   void run_staged(const float* x, std::byte* y, std::int64_t count, const Frame& frame) const;
 
-  LineKernel kernel_;
+  LineKernelPair kernel_;
   const CopyKernels* copies_;
   Route route_ = Route::staged;
   Walk<2> lines_;

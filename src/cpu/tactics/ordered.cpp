@@ -71,15 +71,16 @@ std::uint32_t rank_of(float value) {
 
 /// Sorts the best `count` of a line to the front of `keys`, which has room for twice as many. A key is a rank
 /// above a position, and the least is the best.
-void select_best(const float* line, std::int64_t length, std::int64_t stride, bool largest,
-                 std::span<std::uint64_t> keys) {
+void select_best(const LineKernels& kernels, const float* line, std::int64_t length, std::int64_t stride,
+                 bool largest, std::span<std::uint64_t> keys) {
   const std::int64_t count = std::ssize(keys) / 2;
   const float sign = largest ? 1 : -1;
   std::int64_t held = 0;
   float bar = NAN;  // what does not beat this, times the sign, is out of the running
   for (std::int64_t i = 0; i < length; ++i) {
     const float value = line[i * stride];
-    if (value * sign <= bar) [[likely]] {
+    if (value * sign <= bar) {
+      i += stride == 1 ? kernels.count_at_most(line + i + 1, length - i - 1, sign, bar) : 0;
       continue;
     }
     const std::uint64_t rank = largest ? ~rank_of(value) : rank_of(value);
@@ -109,11 +110,12 @@ void prepare_top(Job& job) {
   const Layout& values = job.outputs[0];
   const Layout& positions = job.outputs[1];
   const Walk<3> lines({without_axes(x, axis), without_axes(values, axis), without_axes(positions, axis)});
-  const auto body = [=, largest = top.largest](Range share, const Frame& frame) {
+  const auto body = [=, largest = top.largest, family = &kernels<LineKernels>(job.machine.isa)](
+                        Range share, const Frame& frame) {
     const std::span keys(reinterpret_cast<std::uint64_t*>(frame.scratch), 2 * count);
     lines.for_each(share, [&](const Walk<3>::Offsets& at) {
       const float* line = frame.at(x.buffer, at[0]);
-      select_best(line, x.shape[axis], x.strides[axis], largest, keys);
+      select_best(*family, line, x.shape[axis], x.strides[axis], largest, keys);
       for (std::int64_t i = 0; i < count; ++i) {
         const auto position = static_cast<std::int64_t>(keys[i] & UINT32_MAX);
         *frame.at(values.buffer, at[1] + i * values.strides[axis]) = line[position * x.strides[axis]];
