@@ -10,7 +10,7 @@ foreach(file __init__.py _native.pyi py.typed)
 endforeach()
 
 nanobind_add_module(strop_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp calls.cpp module.cpp pictures.cpp)
-target_link_libraries(strop_python PRIVATE strop_classify Python::NumPy)
+target_link_libraries(strop_python PRIVATE strop_classify strop_report Python::NumPy)
 # Exports nothing of the library, so that it cannot clash with a libstrop in the same process.
 target_link_options(strop_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(strop_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -31,13 +31,14 @@ class CallAdapter {
     return to_dict(std::move(results));
   }
 
- private:
   struct Arguments {
     std::vector<nb::object> arrays;
     std::vector<Tensor> tensors;  ///< over the arrays
   };
 
   Arguments gather(nb::handle feeds) const;
+
+ private:
   bool gather_exact_names(nb::handle feeds, Arguments& arguments) const;
   Tensor borrow_input(std::size_t index, nb::handle object, Arguments& arguments) const;
   nb::dict to_dict(std::vector<Tensor> results) const;

@@ -10,11 +10,14 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/stopwatch.h"
 #include "calls.h"
 #include "classify/classifier.h"
 #include "engine/network.h"
 #include "engine/version.h"
+#include "measure/profile.h"
 #include "pictures.h"
+#include "report/json.h"
 #include "strop/engine.h"
 
 namespace strop::python {
@@ -23,6 +26,7 @@ namespace {
 struct BoundEngine {
   Engine engine;
   CallAdapter adapter;
+  double load_seconds = 0;
 };
 
 struct BoundContext {
@@ -65,6 +69,7 @@ nb::tuple load(const std::filesystem::path& path, Options options, bool verbose)
   if (verbose) {
     options.log = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
   }
+  const Stopwatch stopwatch;
   const Engine engine = [&] {
     const nb::gil_scoped_release release;
     return Engine::load(path, options);
@@ -72,7 +77,40 @@ nb::tuple load(const std::filesystem::path& path, Options options, bool verbose)
   if (!options.metadata.empty()) {
     check_metadata(engine);
   }
-  return nb::make_tuple(BoundEngine{engine, CallAdapter(engine.network().ports())}, warnings);
+  return nb::make_tuple(BoundEngine{engine, CallAdapter(engine.network().ports()), stopwatch.seconds()},
+                        warnings);
+}
+
+/// Calls `measure` with the inputs and without the GIL, and parses the JSON that it returns.
+template <class Measure>
+nb::object measured(const BoundEngine& self, nb::handle feeds, const Measure& measure) {
+  const CallAdapter::Arguments arguments =
+      feeds.is_none() ? CallAdapter::Arguments{.tensors = made_up_inputs(self.engine)}
+                      : self.adapter.gather(feeds);
+  std::string json;
+  {
+    const nb::gil_scoped_release release;
+    json = measure(arguments.tensors);
+  }
+  return nb::module_::import_("json").attr("loads")(json);
+}
+
+nb::object bench_engine(const BoundEngine& self, nb::handle feeds, double duration,
+                        std::optional<std::int64_t> runs, double warm_up, int streams, double rate) {
+  return measured(self, feeds, [&](std::span<const Tensor> inputs) {
+    Benchmark result = benchmark(self.engine, inputs, {warm_up, duration, runs, streams, rate});
+    result.load = self.load_seconds;
+    return to_json(result);
+  });
+}
+
+nb::object profile_engine(const BoundEngine& self, nb::handle feeds, double duration,
+                          std::optional<std::int64_t> runs, double warm_up) {
+  return measured(self, feeds, [&](std::span<const Tensor> inputs) {
+    Profile result = profile(self.engine, inputs, {warm_up, duration, runs});
+    result.benchmark.load = self.load_seconds;
+    return to_json(result);
+  });
 }
 
 void bind_error(nb::module_& module) {
@@ -133,6 +171,7 @@ void bind_context(nb::module_& module) {
 }
 
 void bind_engine(nb::module_& module) {
+  const BenchmarkSettings usual;
   nb::class_<BoundEngine>(module, "Engine", "A model made ready for this machine. Threads may share it.")
       .def_prop_ro(
           "inputs", [](const BoundEngine& self) { return self.engine.inputs(); }, "A list of TensorInfo.")
@@ -167,6 +206,16 @@ void bind_engine(nb::module_& module) {
           },
           nb::arg("picture"), nb::kw_only(), nb::arg("top_k") = Cutoff().top_k, nb::arg("threshold") = 0.0,
           "Dicts of 'class', 'label' and 'probability', the likeliest first. A top_k of 0 is no limit.")
+      .def("bench", bench_engine, nb::arg("inputs") = nb::none(), nb::kw_only(),
+           nb::arg("duration") = usual.seconds, nb::arg("runs") = nb::none(),
+           nb::arg("warm_up") = usual.warm_up_seconds, nb::arg("streams") = usual.streams,
+           nb::arg("rate") = usual.rate,
+           "Times the engine, and returns the dict that `strop bench --json` writes.\n\n"
+           "Without `inputs`, they are made up. `runs` replaces `duration`; times are in seconds.")
+      .def("profile", profile_engine, nb::arg("inputs") = nb::none(), nb::kw_only(),
+           nb::arg("duration") = usual.seconds, nb::arg("runs") = nb::none(),
+           nb::arg("warm_up") = usual.warm_up_seconds,
+           "As `bench`, with each layer's time: the dict that `strop profile --json` writes.")
       .def(
           "save", [](const BoundEngine& self, const std::filesystem::path& path) { self.engine.save(path); },
           nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),

@@ -38,6 +38,24 @@ class Engine:
     def classify(
         self, picture: _Picture, *, top_k: int = 5, threshold: float = 0.0
     ) -> list[dict[str, Any]]: ...
+    def bench(
+        self,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        duration: float = 1.0,
+        runs: int | None = None,
+        warm_up: float = 0.2,
+        streams: int = 1,
+        rate: float = 0.0,
+    ) -> dict[str, Any]: ...
+    def profile(
+        self,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        duration: float = 1.0,
+        runs: int | None = None,
+        warm_up: float = 0.2,
+    ) -> dict[str, Any]: ...
     def save(self, path: str | os.PathLike[str]) -> None: ...
 
 class ShapeRange:

@@ -6,9 +6,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cstdio>
+#include <filesystem>
 
 #include "classify/scores.h"
 #include "cli/commands.h"
+#include "cli/dialects.h"
 #include "engine/version.h"
 
 namespace strop::cli {
@@ -258,6 +260,18 @@ void add_cache(CLI::App& app) {
   command.add_subcommand("clear", "Remove Strop's entries, and nothing else")->callback(clear_cache);
 }
 
+/// Another tool's command line, which has a parser of its own.
+struct StandIn {
+  const char* name;
+  const char* description;
+  int (*main)(std::span<const std::string> words);
+};
+
+constexpr StandIn kStandIns[] = {
+    {"trtexec", "Stand in for TensorRT's trtexec", trtexec_main},
+    {"benchmark_model", "Stand in for TFLite's or TensorFlow's benchmark_model", benchmark_model_main},
+};
+
 int parse_and_run(int count, char** words) {
   Arguments arguments;
   CLI::App app("Strop runs neural networks, tuned for this machine.", "strop");
@@ -272,6 +286,9 @@ int parse_and_run(int count, char** words) {
   add_classify(app, arguments);
   add_operators(app);
   add_cache(app);
+  for (const StandIn& tool : kStandIns) {
+    app.add_subcommand(tool.name, tool.description);
+  }
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
@@ -281,10 +298,21 @@ int parse_and_run(int count, char** words) {
     fmt::print(stderr, "{}", app.help());
     return kWrongUsage;
   }
-  if (std::fflush(stdout) != 0) {
-    throw Error("cannot write to standard output");
-  }
   return 0;
+}
+
+/// A stand-in is chosen by the first word, or by the name of a link to the program.
+int dispatch(int count, char** words) {
+  const std::vector<std::string> line(words, words + count);
+  for (const StandIn& tool : kStandIns) {
+    if (count > 0 && std::filesystem::path(line[0]).filename() == tool.name) {
+      return tool.main(std::span(line).subspan(1));
+    }
+    if (count > 1 && line[1] == tool.name) {
+      return tool.main(std::span(line).subspan(2));
+    }
+  }
+  return parse_and_run(count, words);
 }
 
 }  // namespace
@@ -292,7 +320,11 @@ int parse_and_run(int count, char** words) {
 
 int main(int count, char** words) {
   try {
-    return strop::cli::parse_and_run(count, words);
+    const int status = strop::cli::dispatch(count, words);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      throw strop::Error("cannot write to standard output");
+    }
+    return status;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "strop: %s\n", error.what());
     return strop::cli::exit_status_of(error);

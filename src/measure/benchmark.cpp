@@ -139,4 +139,10 @@ Tensor made_up_input(const TensorInfo& input) {
   return convert(numbers, input.dtype);
 }
 
+std::vector<Tensor> made_up_inputs(const Engine& engine) {
+  std::vector<Tensor> inputs(engine.inputs().size());
+  std::ranges::transform(engine.inputs(), inputs.begin(), made_up_input);
+  return inputs;
+}
+
 }  // namespace strop

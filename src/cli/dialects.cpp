@@ -1,0 +1,57 @@
+#include "cli/dialects.h"
+
+#include <cstdio>
+#include <ostream>
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "engine/container.h"
+#include "engine/network.h"
+#include "import/model.h"
+
+namespace strop::cli {
+
+void say(std::string_view line) {
+  fmt::print("{}\n", line);
+  std::fflush(stdout);
+}
+
+std::string describe_device(const Engine& engine) {
+  const Target& target = engine.network().target();
+  return fmt::format("the CPU, {}, with {} thread{}", target.device, target.threads,
+                     target.threads == 1 ? "" : "s");
+}
+
+std::vector<std::string> input_names_of(const std::filesystem::path& model, const std::string& signature) {
+  const auto names_of = [](const auto& inputs) {
+    std::vector<std::string> names;
+    names.reserve(inputs.size());
+    for (const auto& input : inputs) {
+      names.push_back(input.name);
+    }
+    return names;
+  };
+  if (is_engine_file(model)) {
+    return names_of(Engine::load(model, {.tune = false}).inputs());
+  }
+  return names_of(open_model(model)->interface({.signature = signature}).inputs);
+}
+
+Tensor read_raw(const std::filesystem::path& path, const Tensor& like) {
+  const Bytes bytes = read_file(path);
+  require(bytes.span.size() == like.byte_size(), "{} has {} bytes, but {} {} takes {}", path.string(),
+          bytes.span.size(), name_of(like.dtype()), to_string(like.shape()), like.byte_size());
+  return tensor_from_bytes(like.dtype(), like.shape(), bytes.span, bytes.owner);
+}
+
+void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors) {
+  write_file(path, [&](std::ostream& out) {
+    for (const Tensor& tensor : tensors) {
+      out.write(reinterpret_cast<const char*>(tensor.data()),
+                static_cast<std::streamsize>(tensor.byte_size()));
+    }
+  });
+}
+
+}  // namespace strop::cli

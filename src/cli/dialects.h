@@ -1,0 +1,35 @@
+#pragma once
+
+// The tools that Strop stands in for. Each takes the words after its name, and returns the exit status.
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "strop/engine.h"
+
+namespace strop::cli {
+
+int trtexec_main(std::span<const std::string> words);
+int benchmark_model_main(std::span<const std::string> words);
+
+/// Prints a line and flushes it, so that it keeps its place among the lines on standard error.
+void say(std::string_view line);
+
+/// Such as "the CPU, AMD EPYC (avx512), with 2 threads".
+std::string describe_device(const Engine& engine);
+
+/// The names of a model's or an engine's inputs, in order, for flags that must be matched before the build.
+std::vector<std::string> input_names_of(const std::filesystem::path& model,
+                                        const std::string& signature = "");
+
+/// A file of bare elements, which must fill a tensor like `like`.
+Tensor read_raw(const std::filesystem::path& path, const Tensor& like);
+
+/// Writes the bare elements of the tensors, one after another.
+void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors);
+
+}  // namespace strop::cli
