@@ -54,6 +54,19 @@ def classifier(path, shape=(1, 8, 8, 8), channels=96, classes=256, seed=0, **sav
     return write_model(path, nodes, {"x": list(shape)}, ["y"], weights, **save_options)
 
 
+HOSTILE_NAME = '</script>,"=1+1'
+
+
+def named_layers(path, names):
+    """A chain of layers that cannot be fused, one for each name."""
+    tensors = ["x", *(f"t{index}" for index in range(len(names) - 1)), "y"]
+    nodes = [
+        helper.make_node("Softmax", [tensors[index]], [tensors[index + 1]], name)
+        for index, name in enumerate(names)
+    ]
+    return write_model(path, nodes, {"x": [4, 16]}, ["y"])
+
+
 def sum_over_given_axes(path, **save_options):
     """Cannot be lowered until the value of an input is known."""
     nodes = [
