@@ -86,7 +86,6 @@ void read_tflite_inputs(Flags& flags, Arguments& arguments, TfLiteJob& job) {
   for (const std::string& item : flags.list("input_layer_value_files")) {
     const InputFile file = split_value_file(item);
     job.files.push_back({position_of(file.name), file.path});
-    arguments.inputs.push_back(file.path);
   }
 }
 
@@ -124,8 +123,10 @@ TfLiteJob read_tflite_job(Flags& flags, Arguments& arguments) {
   if (job.profile) {
     read_tflite_profiling(flags, job);
   }
-  protect_inputs(arguments, job.outputs_file);
-  protect_inputs(arguments, job.profile_file);
+  std::vector<std::filesystem::path> read(job.files.size());
+  std::ranges::transform(job.files, read.begin(), &ValueFile::path);
+  protect_inputs(arguments, job.outputs_file, read);
+  protect_inputs(arguments, job.profile_file, read);
   return job;
 }
 
@@ -159,7 +160,7 @@ std::vector<Tensor> make_tflite_inputs(const Engine& engine, const TfLiteJob& jo
     input = convert(numbers, input.dtype());
   }
   for (const ValueFile& file : job.files) {
-    inputs.at(file.input) = read_raw(file.path, inputs.at(file.input));
+    inputs.at(file.input) = read_raw(file.path, engine.inputs().at(file.input).name, inputs.at(file.input));
   }
   return inputs;
 }

@@ -3,12 +3,12 @@
 #include <cstdio>
 #include <ostream>
 
-#include "base/convert.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "engine/container.h"
 #include "engine/network.h"
 #include "import/model.h"
+#include "media/values.h"
 
 namespace strop::cli {
 
@@ -38,11 +38,11 @@ std::vector<std::string> input_names_of(const std::filesystem::path& model, cons
   return names_of(open_model(model)->interface({.signature = signature}).inputs);
 }
 
-Tensor read_raw(const std::filesystem::path& path, const Tensor& like) {
+Tensor read_raw(const std::filesystem::path& path, const std::string& name, const Tensor& like) {
   const Bytes bytes = read_file(path);
-  require(bytes.span.size() == like.byte_size(), "{} has {} bytes, but {} {} takes {}", path.string(),
-          bytes.span.size(), name_of(like.dtype()), to_string(like.shape()), like.byte_size());
-  return tensor_from_bytes(like.dtype(), like.shape(), bytes.span, bytes.owner);
+  return with_context(path.string(), [&] {
+    return from_raw_bytes(bytes, {name, like.dtype(), like.shape()});
+  });
 }
 
 void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors) {

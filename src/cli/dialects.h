@@ -27,7 +27,7 @@ std::vector<std::string> input_names_of(const std::filesystem::path& model,
                                         const std::string& signature = "");
 
 /// A file of bare elements, which must fill a tensor like `like`.
-Tensor read_raw(const std::filesystem::path& path, const Tensor& like);
+Tensor read_raw(const std::filesystem::path& path, const std::string& name, const Tensor& like);
 
 /// Writes the bare elements of the tensors, one after another.
 void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors);

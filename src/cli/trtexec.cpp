@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <ctime>
 
-#include "base/convert.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "cli/dialects.h"
@@ -68,15 +67,20 @@ class Trtexec {
   }
 
  private:
-  Engine build() {
+  void protect(const std::string& destination) const {
+    std::vector<std::filesystem::path> read;
     for (const std::vector<InputFile>* files : {&job_.inputs, &job_.references}) {
       for (const InputFile& file : *files) {
-        job_.arguments.inputs.push_back(file.path);
+        read.emplace_back(file.path);
       }
     }
+    protect_inputs(job_.arguments, destination, read);
+  }
+
+  Engine build() const {
     for (const std::string& path :
          {job_.save_engine, job_.export_times, job_.export_profile, job_.export_output, job_.export_layers}) {
-      protect_inputs(job_.arguments, path);
+      protect(path);
     }
     const Stopwatch stopwatch;
     Engine engine = load(job_.arguments);
@@ -124,7 +128,7 @@ class Trtexec {
     }
     for (const InputFile& file : job_.inputs) {
       Tensor& input = inputs[engine_.network().ports().input_index(file.name)];
-      input = read_raw(file.path, input);
+      input = read_raw(file.path, file.name, input);
     }
     return inputs;
   }
@@ -213,7 +217,7 @@ class Trtexec {
       std::ranges::replace(name, '/', '_');  // a model must not choose the folder
       const std::string path =
           fmt::format("{}.{}.{}.{}.raw", name, role, sizes, trtexec::type_name(tensors[index].dtype()));
-      protect_inputs(job_.arguments, path);
+      protect(path);
       write_raw(path, tensors.subspan(index, 1));
     }
   }
@@ -223,7 +227,7 @@ class Trtexec {
     const auto found = std::ranges::find(outputs, reference.name, &TensorInfo::name);
     require(found != outputs.end(), "there is no output '{}'\n{}", reference.name, format_summary(engine_));
     const Tensor& result = results[found - outputs.begin()];
-    const double loss = job_.accuracy.between(result, read_raw(reference.path, result));
+    const double loss = job_.accuracy.between(result, read_raw(reference.path, reference.name, result));
     console_.info(fmt::format("Accuracy loss of {} ({}): {:g}", reference.name, job_.accuracy.name, loss));
     if (job_.accuracy_threshold) {
       require(loss <= *job_.accuracy_threshold, "the loss of output '{}' is over the threshold of {}",

@@ -12,8 +12,8 @@
 namespace strop::cpu {
 namespace {
 
-/// The least time, in a few runs, in which every thread gets through one task.
-double best_time(Step step) {
+/// The least time, in so many runs, in which every thread gets through one task.
+double best_time(Step step, int runs) {
   const int threads = static_cast<int>(step.tasks);
   std::vector<PreparedLayer> layers(1);
   layers[0].steps.push_back(std::move(step));
@@ -21,7 +21,7 @@ double best_time(Step step) {
   Workspace workspace;
   const std::unique_ptr<Execution> execution = plan->new_execution(workspace);
   double best = std::numeric_limits<double>::infinity();
-  for (int run = 0; run < 4; ++run) {
+  for (int run = 0; run < runs; ++run) {
     const Stopwatch stopwatch;
     execution->run({}, {}, {});
     best = std::min(best, stopwatch.seconds());
@@ -32,7 +32,8 @@ double best_time(Step step) {
 /// Plain multiply-adds, on operands that fit the first-level cache.
 double measure_flops(const Machine& machine) {
   constexpr std::int64_t kDepth = 96;
-  constexpr int kRepeats = 4000;
+  constexpr int kRepeats = 1000;
+  constexpr int kRuns = 64;  // many short ones, so that some are undisturbed on a busy machine
   const ProductKernels& family = kernels<ProductKernels>(machine.isa);
   const std::int64_t rows = 4 * family.tile_rows;
   const std::int64_t columns = family.panel_vectors * machine.lanes();
@@ -54,12 +55,13 @@ double measure_flops(const Machine& machine) {
     }
   };
   const double flops = 2.0 * kRepeats * static_cast<double>(machine.threads * rows * columns * kDepth);
-  return flops / best_time({machine.threads, run, rows * columns * sizeof(float)});
+  return flops / best_time({machine.threads, run, rows * columns * sizeof(float)}, kRuns);
 }
 
 /// A sum of the rows of a matrix that is far larger than any cache.
 double measure_bandwidth(const Machine& machine) {
   constexpr std::int64_t kColumns = 4096;
+  constexpr int kRuns = 8;
   const Range all = {0, std::max(16384, 512 * machine.threads)};
   const Tensor matrix = Tensor::zeros(DType::f32, {all.size(), kColumns});
   const std::vector<float> ones(all.size(), 1);
@@ -75,7 +77,7 @@ double measure_bandwidth(const Machine& machine) {
         .add_rows({&rows[share.begin], ones.data(), share.size(), kColumns, sums});
   };
   return static_cast<double>(matrix.byte_size()) /
-         best_time({machine.threads, run, kColumns * sizeof(float)});
+         best_time({machine.threads, run, kColumns * sizeof(float)}, kRuns);
 }
 
 }  // namespace

@@ -110,7 +110,7 @@ def test_a_saved_engine_gives_the_librarys_outputs(tmp_path, trtexec, exported):
     )
 
     assert "over the threshold" in trtexec(*words, status=1).stderr
-    assert "y.raw has 3072 bytes" in trtexec(*words, "--loadInputs=x:y.raw", status=1).stderr
+    assert "y.raw: it has 3072 bytes" in trtexec(*words, "--loadInputs=x:y.raw", status=1).stderr
     assert "is an input" in trtexec(*words, "--exportTimes=y.raw", status=1).stderr
 
 

@@ -24,16 +24,17 @@ function layOutGraph(layers) {
   return places.map(({ row, column }) => ({ x: 30 + column * gridStep.x, y: 2 + row * gridStep.y }));
 }
 
-// An edge that skips rows of its own column bows out to the left of them.
+// An edge that skips rows runs down the gutter to the left of its producer, so that it passes behind nothing.
 function edgePath(from, to) {
-  if (from.x === to.x && to.y - from.y > gridStep.y) {
-    const [start, end] = [from.y + nodeSize.height / 2, to.y + nodeSize.height / 2];
-    return `M${from.x},${start} C${from.x - 20},${start} ${to.x - 20},${end} ${to.x},${end}`;
+  const gap = gridStep.y - nodeSize.height;
+  const [source, target] = [from.x + nodeSize.width / 2, to.x + nodeSize.width / 2];
+  const lastBend = (x) => `C${x},${to.y - gap / 3} ${target},${to.y - gap} ${target},${to.y}`;
+  if (to.y - from.y <= gridStep.y) {
+    return `M${source},${to.y - gap} ${lastBend(source)}`;
   }
-  const [x1, x2] = [from.x + nodeSize.width / 2, to.x + nodeSize.width / 2];
-  const turn = to.y - (gridStep.y - nodeSize.height);
-  const middle = (turn + to.y) / 2;
-  return `M${x1},${from.y + nodeSize.height} V${turn} C${x1},${middle} ${x2},${middle} ${x2},${to.y}`;
+  const gutter = from.x - (gridStep.x - nodeSize.width) / 2;
+  const side = from.y + nodeSize.height / 2;
+  return `M${from.x},${side} Q${gutter},${side} ${gutter},${side + 8} V${to.y - gap} ${lastBend(gutter)}`;
 }
 
 function drawGraph({ layers }) {

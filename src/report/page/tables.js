@@ -102,7 +102,6 @@ function drawComparison(profile, baseline) {
   const [old, now] = [baseline.latency_ms.median, profile.latency_ms.median];
   drawTable(byId("comparison-table"), columns, pairs);
   byId("baseline-name").textContent =
-    `${baseline.model} with ${formatThreads(baseline)} took ${formatTime(old)}; ` +
-    `this takes ${formatTime(now)} (${formatChange(now / old - 1)}).`;
+    `${baseline.model} with ${formatThreads(baseline)} took ${formatTime(old)}; this takes ${formatTime(now)}.`;
   byId("comparison").hidden = false;
 }
