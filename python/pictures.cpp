@@ -18,10 +18,10 @@ namespace {
 
 /// Calls `use` on the picture, without the GIL.
 template <class Use>
-auto with_picture(nb::handle object, Use use) {
+auto with_picture(nb::handle object, const Preprocessor& reader, Use use) {
   if (std::filesystem::path path; nb::try_cast(object, path)) {
     const nb::gil_scoped_release release;
-    return use(read_picture(path));
+    return use(reader.read(path));
   }
   // As an array, a Pillow image of another mode would pass for grey or RGB.
   const bool is_pillow = nb::hasattr(object, "getbands");
@@ -60,14 +60,15 @@ void bind_metadata(nb::module_& module) {
 nb::object preprocess(const Engine& engine, nb::handle picture, const std::optional<std::string>& input) {
   const Preprocessor preprocessor(picture_input(engine.network().ports(), input),
                                   parse_recipe(engine.metadata()));
-  return to_array(with_picture(picture, [&](const Picture& pixels) { return preprocessor.prepare(pixels); }));
+  return to_array(with_picture(picture, preprocessor,
+                               [&](const Picture& pixels) { return preprocessor.prepare(pixels); }));
 }
 
 nb::list classify(const Engine& engine, nb::handle picture, std::int64_t top_k, double threshold) {
   const Classifier classifier(engine);
   const auto rank = [&](const Picture& pixels) { return classifier.classify(pixels, {top_k, threshold}); };
   nb::list predictions;
-  for (const Prediction& prediction : with_picture(picture, rank)) {
+  for (const Prediction& prediction : with_picture(picture, classifier.preprocessor(), rank)) {
     nb::dict entry;
     entry["class"] = prediction.index;
     entry["label"] = prediction.label.empty() ? nb::none() : nb::object(to_str(prediction.label));

@@ -152,7 +152,7 @@ std::vector<Classification> Classifier::classify_batch(std::span<const std::file
   for (const std::filesystem::path& path : paths) {
     batch.push_back({path});
     try {
-      fitted.push_back(preprocessor_.fit(read_picture(path)));
+      fitted.push_back(preprocessor_.fit(preprocessor_.read(path)));
     } catch (const Error& error) {
       batch.back().error = error.what();
     }

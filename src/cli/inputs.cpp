@@ -49,7 +49,7 @@ Tensor read_input_file(const std::filesystem::path& path, const TensorInfo& inpu
   if (!named_as_raw && (is_picture(file.text()) || is_named_as_picture(path))) {
     const Preprocessor preprocessor(input, parse_recipe(metadata));
     fmt::print(stderr, "Preprocessing of {}: {}\n", input.name, to_string(preprocessor.recipe()));
-    return preprocessor.prepare(read_picture(path));
+    return preprocessor.prepare(preprocessor.read(path));
   }
   const Bytes bytes = read_file(path);
   const std::string_view why =

@@ -9,7 +9,7 @@
 
 namespace strop {
 
-Picture decode_jpeg(std::string_view file);
+Picture decode_jpeg(std::string_view file, const Focus& focus);
 Picture decode_png(std::string_view file);
 Picture decode_ppm(std::string_view file);
 

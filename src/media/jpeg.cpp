@@ -1,5 +1,6 @@
 // libjpeg's error handler must not return. It is designed to be left by longjmp, so an exception is as safe.
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <vector>
@@ -58,7 +59,7 @@ class JpegDecoder {
   JpegDecoder& operator=(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&state_); }
 
-  Picture decode(std::string_view file) {
+  Picture decode(std::string_view file, const Focus& focus) {
     jpeg_mem_src(&state_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
     jpeg_save_markers(&state_, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&state_, TRUE);
@@ -66,7 +67,8 @@ class JpegDecoder {
     const std::int64_t channels = state_.out_color_space == JCS_GRAYSCALE ? 1 : 3;
     Picture picture = {allocate_pixels({state_.image_height, state_.image_width}, channels), orientation()};
     jpeg_start_decompress(&state_);
-    read_rows(picture.pixels.values<std::uint8_t>().data(), state_.output_width * channels);
+    const Extent part = focus(picture.extent());
+    read_middle(picture.pixels, picture.orientation.transposed ? Extent{part.width, part.height} : part);
     return picture;
   }
 
@@ -81,12 +83,27 @@ class JpegDecoder {
     return {};
   }
 
-  void read_rows(std::uint8_t* row, std::int64_t row_bytes) {
-    std::vector<std::uint8_t> inks(state_.out_color_space == JCS_CMYK ? state_.output_width * 4 : 0);
-    for (; state_.output_scanline < state_.output_height; row += row_bytes) {
-      JSAMPROW target = inks.empty() ? row : inks.data();
+  /// What lies above and beside the part still has to be parsed, but is spared the transform and the
+  /// colouring.
+  void read_middle(const Tensor& pixels, Extent part) {
+    // Colour is interpolated between blocks, so the edge of what is decoded is not exact.
+    constexpr std::int64_t kSpare = 32;
+    const auto margin = [](std::int64_t whole, std::int64_t middle) {
+      return static_cast<JDIMENSION>(std::max<std::int64_t>((whole - middle) / 2 - kSpare, 0));
+    };
+    const JDIMENSION top = margin(state_.output_height, part.height);
+    JDIMENSION left = margin(state_.output_width, part.width);
+    JDIMENSION width = state_.output_width - 2 * left;
+    jpeg_crop_scanline(&state_, &left, &width);
+    jpeg_skip_scanlines(&state_, top);
+
+    const Shape& shape = pixels.shape();
+    std::vector<std::uint8_t> inks(state_.out_color_space == JCS_CMYK ? width * 4 : 0);
+    for (std::int64_t row = top; row < shape[0] - top; ++row) {
+      std::uint8_t* const first = &pixels.values<std::uint8_t>()[(row * shape[1] + left) * shape[2]];
+      JSAMPROW target = inks.empty() ? first : inks.data();
       jpeg_read_scanlines(&state_, &target, 1);
-      inks_to_rgb(inks, row);
+      inks_to_rgb(inks, first);
     }
   }
 
@@ -97,8 +114,8 @@ class JpegDecoder {
 
 }  // namespace
 
-Picture decode_jpeg(std::string_view file) {
-  return JpegDecoder().decode(file);
+Picture decode_jpeg(std::string_view file, const Focus& focus) {
+  return JpegDecoder().decode(file, focus);
 }
 
 }  // namespace strop

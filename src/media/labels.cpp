@@ -31,6 +31,22 @@ bool is_utf8_text(std::string text) {
   return unread == 0 && text.find('\0') == std::string::npos;
 }
 
+/// The items of a list or a dictionary that a program printed, or else the whole text.
+std::string_view without_brackets(std::string_view text) {
+  const bool enclosed =
+      (text.starts_with('[') && text.ends_with(']')) || (text.starts_with('{') && text.ends_with('}'));
+  const std::string_view inside = enclosed ? trim(text.substr(1, text.size() - 2)) : "";
+  return inside.ends_with('"') || inside.ends_with('\'') || inside.ends_with(',') ? inside : text;
+}
+
+/// Spreadsheets quote a label that has a comma in it, and programs put a comma after the quotes.
+std::string_view without_quotes(std::string_view label) {
+  const std::string_view item = label.substr(0, label.size() - (label.ends_with(',') ? 1 : 0));
+  const bool quoted =
+      item.size() > 2 && item.find_first_of("\"'") == 0 && item.find(item.front(), 1) == item.size() - 1;
+  return quoted ? item.substr(1, item.size() - 2) : label;
+}
+
 /// The label after a prefix of this length. Empty unless a separator comes between them.
 std::string_view after_prefix(std::string_view line, std::size_t length) {
   const std::string_view rest = line.substr(std::min(length, line.size()));
@@ -55,17 +71,11 @@ Lines without_indices(const Lines& lines) {
   return std::ranges::count(placed, "") == 0 ? placed : lines;
 }
 
-Lines without_synsets(const Lines& lines) {
+std::string_view without_synset(std::string_view line) {
   constexpr std::size_t kLength = 9;  // as in n01440764
-  Lines labels;
-  for (const std::string_view line : lines) {
-    const bool has_synset = line.starts_with('n') && line.find_first_not_of(kDigits, 1) == kLength;
-    labels.push_back(has_synset ? after_prefix(line, kLength) : "");
-    if (labels.back().empty()) {
-      labels.back() = line;
-    }
-  }
-  return labels;
+  const bool has_synset = line.starts_with('n') && line.find_first_not_of(kDigits, 1) == kLength;
+  const std::string_view label = has_synset ? after_prefix(line, kLength) : "";
+  return label.empty() ? line : without_quotes(label);
 }
 
 }  // namespace
@@ -77,11 +87,13 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
   require(is_utf8_text(text), "{}: it is not UTF-8 text; save the labels in that encoding", path.string());
   std::ranges::replace(text, '\r', '\n');
 
-  Lines lines = split(text, '\n');
+  Lines lines = split(without_brackets(trim(text)), '\n');
   std::ranges::transform(lines, lines.begin(), trim);
   std::erase(lines, "");
   require(!lines.empty(), "{}: it has no labels", path.string());
-  lines = without_synsets(without_indices(lines));
+  lines = without_indices(lines);
+  std::ranges::transform(lines, lines.begin(), without_quotes);
+  std::ranges::transform(lines, lines.begin(), without_synset);
   return {lines.begin(), lines.end()};
 }
 

@@ -11,8 +11,8 @@
 
 namespace strop {
 
-/// Reads UTF-8 text with a label on each line that is not blank. Two kinds of prefix are dropped: WordNet
-/// synsets, and indices that count all the lines from 0 or from 1, which also give the order.
+/// Reads UTF-8 text with a label on each line that is not blank. Quotes and two kinds of prefix are dropped:
+/// WordNet synsets, and indices that count all the lines from 0 or from 1, which also give the order.
 std::vector<std::string> read_labels(const std::filesystem::path& path);
 
 void store_labels(std::span<const std::string> labels, Metadata& metadata);

@@ -15,24 +15,17 @@
 namespace strop {
 namespace {
 
-struct PictureFormat {
-  std::string_view magic;
-  Picture (*decode)(std::string_view file);
-};
+bool is_jpeg(std::string_view content) {
+  return content.starts_with("\xFF\xD8\xFF");
+}
 
-constexpr std::array<PictureFormat, 6> kPictureFormats = {{
-    {"\xFF\xD8\xFF", decode_jpeg},
-    {"\x89PNG", decode_png},
-    {"P2", decode_ppm},
-    {"P3", decode_ppm},
-    {"P5", decode_ppm},
-    {"P6", decode_ppm},
-}};
+bool is_png(std::string_view content) {
+  return content.starts_with("\x89PNG");
+}
 
-const PictureFormat* find_format(std::string_view content) {
-  const auto* const format = std::ranges::find_if(
-      kPictureFormats, [&](const PictureFormat& candidate) { return content.starts_with(candidate.magic); });
-  return format == kPictureFormats.end() ? nullptr : format;
+bool is_ppm(std::string_view content) {
+  return content.starts_with('P') && content.find_first_of("2356") == 1 &&
+         content.find_first_of(" \t\r\n#") == 2;
 }
 
 std::vector<std::filesystem::path> pictures_below(const std::filesystem::path& folder) {
@@ -84,7 +77,7 @@ Orientation exif_orientation(std::string_view segment) {
 }
 
 bool is_picture(std::string_view content) {
-  return find_format(content) != nullptr;
+  return is_jpeg(content) || is_png(content) || is_ppm(content);
 }
 
 bool is_named_as_picture(const std::filesystem::path& path) {
@@ -93,12 +86,15 @@ bool is_named_as_picture(const std::filesystem::path& path) {
   return std::ranges::count(kExtensions, to_lower(path.extension())) > 0;
 }
 
-Picture read_picture(const std::filesystem::path& path) {
+Picture read_picture(const std::filesystem::path& path, const Focus& focus) {
   const Bytes file = read_file(path);
   return with_context(path.string(), [&] {
-    const PictureFormat* const format = find_format(file.text());
-    require(format != nullptr, "it is not a JPEG, PNG or PPM file");
-    return format->decode(file.text());
+    const std::string_view content = file.text();
+    require(is_picture(content), "it is not a JPEG, PNG or PPM file");
+    if (is_jpeg(content)) {
+      return decode_jpeg(content, focus);
+    }
+    return is_png(content) ? decode_png(content) : decode_ppm(content);
   });
 }
 

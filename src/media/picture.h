@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,8 +46,12 @@ bool is_picture(std::string_view content);
 /// Whether a file has the extension of one of the formats.
 bool is_named_as_picture(const std::filesystem::path& path);
 
-/// Knows the format by the content. Drops alpha, and keeps the high 8 bits of deeper samples.
-Picture read_picture(const std::filesystem::path& path);
+/// Given the extent of an upright picture, that of the part in its middle which will be looked at.
+using Focus = std::function<Extent(Extent whole)>;
+
+/// Knows the format by the content. Drops alpha, and keeps the high 8 bits of deeper samples. Pixels
+/// outside the focus may be left unset.
+Picture read_picture(const std::filesystem::path& path, const Focus& focus);
 
 /// Takes uint8 pixels: rows x columns, with an optional last axis of 1 or 3 channels.
 Picture picture_of(const Tensor& pixels);

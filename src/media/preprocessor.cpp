@@ -172,13 +172,25 @@ Preprocessor::Preprocessor(const TensorInfo& input, const Recipe& recipe)
   values_ = value_table(input, *recipe_.normalization, layout_.channels);
 }
 
-Tensor Preprocessor::fit(const Picture& picture) const {
-  const Extent own = picture.extent();
+Extent Preprocessor::kept_size(Extent picture) const {
   const Extent declared = layout_.extent;
-  const Extent size = recipe_.size.value_or(Extent{declared.height == kAnySize ? own.height : declared.height,
-                                                   declared.width == kAnySize ? own.width : declared.width});
-  const Extent resized = recipe_.crop ? covering(own, size, *recipe_.crop) : size;
-  return resize(layout_.channels == 1 ? to_grey(picture) : picture, resized, size, recipe_.filter);
+  return recipe_.size.value_or(Extent{declared.height == kAnySize ? picture.height : declared.height,
+                                      declared.width == kAnySize ? picture.width : declared.width});
+}
+
+Extent Preprocessor::resized_size(Extent picture) const {
+  return recipe_.crop ? covering(picture, kept_size(picture), *recipe_.crop) : kept_size(picture);
+}
+
+Picture Preprocessor::read(const std::filesystem::path& path) const {
+  return read_picture(
+      path, [&](Extent whole) { return reach_of_resize(whole, resized_size(whole), kept_size(whole)); });
+}
+
+Tensor Preprocessor::fit(const Picture& picture) const {
+  const Extent whole = picture.extent();
+  return resize(layout_.channels == 1 ? to_grey(picture) : picture, resized_size(whole), kept_size(whole),
+                recipe_.filter);
 }
 
 Tensor Preprocessor::gather(std::span<const Tensor> fitted) const {

@@ -36,6 +36,9 @@ class Preprocessor {
 
   std::int64_t batch() const { return layout_.batch; }
 
+  /// Decodes no more of a file than `fit` needs.
+  Picture read(const std::filesystem::path& path) const;
+
   /// The upright pixels that the model gets: uint8, height x width x channels, not yet reordered or
   /// normalised. Where neither the model nor the recipe gives a size, the picture keeps its own.
   Tensor fit(const Picture& picture) const;
@@ -46,6 +49,9 @@ class Preprocessor {
   Tensor prepare(const Picture& picture) const;
 
  private:
+  Extent kept_size(Extent picture) const;
+  Extent resized_size(Extent picture) const;
+
   PictureLayout layout_;
   Recipe recipe_;
   /// Of the input's type, channels x 256: what each level becomes.

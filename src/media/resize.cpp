@@ -10,6 +10,7 @@
 #include <numbers>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/convert.h"
 
 // Baseline x86-64 cannot multiply vectors of 32-bit integers.
@@ -275,6 +276,16 @@ Tensor transposed(const Tensor& pixels) {
 }
 
 }  // namespace
+
+Extent reach_of_resize(Extent picture, Extent resized, Extent kept) {
+  const auto reach = [](std::int64_t size, std::int64_t resized_size, std::int64_t kept_size) {
+    // The widest filter's radius on each side, and a step more since the kept part may be off centre.
+    const std::int64_t steps = 2 * (static_cast<std::int64_t>(kCurves.back().radius) + 1);
+    return std::min(ceil_div(kept_size * size, resized_size) + steps * ceil_div(size, resized_size), size);
+  };
+  return {reach(picture.height, resized.height, kept.height),
+          reach(picture.width, resized.width, kept.width)};
+}
 
 Tensor resize(const Picture& picture, Extent resized, Extent kept, Filter filter) {
   const Orientation& turn = picture.orientation;

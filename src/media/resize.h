@@ -14,4 +14,7 @@ enum class Filter : std::uint8_t { bilinear, bicubic, lanczos, nearest, floor };
 /// channels. Only the pixels that are kept are computed.
 Tensor resize(const Picture& picture, Extent resized, Extent kept, Filter filter);
 
+/// The part in the middle of a picture beyond which that resize reads nothing, whatever its filter.
+Extent reach_of_resize(Extent picture, Extent resized, Extent kept);
+
 }  // namespace strop

@@ -141,6 +141,9 @@ def test_the_printed_options_repeat_the_recipe(tmp_path, command):
     "content",
     [
         b"\xef\xbb\xbfred\r\ngreen, grass \r\nbl\xc3\xa9\r\n\r\n \r\n",
+        b'red\r\n"green, grass"\r\nbl\xc3\xa9\r\n',
+        b"{0: 'red',\n 1: 'green, grass',\n 2: 'bl\xc3\xa9'}",
+        b'[\n  "red",\n  "green, grass",\n  "bl\xc3\xa9"\n]\n',
         b"red\rgreen, grass\rbl\xc3\xa9",
         b"n01440764 red\nn01443537\tgreen, grass\nn01484850 bl\xc3\xa9\n",
         b"0 red\n1 green, grass\n2 bl\xc3\xa9\n",
@@ -156,9 +159,15 @@ def test_label_files_as_people_write_them(tmp_path, content):
 
 @pytest.mark.parametrize(
     "labels",
-    [["0", "1", "2"], ["20 km/h", "30 km/h", "50 km/h"], ["1 a", "1 b", "2 c"], ["0.5 l", "1.5 l", "2.5 l"]],
+    [
+        ["0", "1", "2"],
+        ["[noise]", "'", "[silence]"],
+        ["20 km/h", "30 km/h", "50 km/h"],
+        ["1 a", "1 b", "2 c"],
+        ["0.5 l", "1.5 l", "2.5 l"],
+    ],
 )
-def test_numbers_that_are_no_indices_stay(tmp_path, labels):
+def test_what_only_looks_like_a_prefix_stays(tmp_path, labels):
     (tmp_path / "l.txt").write_text("\n".join(labels))
     engine = strop.load(colour_meter(tmp_path / "m.onnx"), labels=tmp_path / "l.txt")
     assert engine.metadata["labels"].splitlines() == labels

@@ -117,6 +117,19 @@ def test_exif_turns_a_picture_upright_before_it_is_cropped(tmp_path, engine, cod
     assert_same(engine(size=32, crop=0.8, filter="bicubic").preprocess(tmp_path / name), expected)
 
 
+@pytest.mark.parametrize("code", [1, 3, 6])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"subsampling": 1}, {"progressive": True}], ids=str)
+def test_decoding_only_the_middle_of_a_jpeg_changes_nothing(tmp_path, engine, code, mode, options):
+    exif = Image.Exif()
+    exif[ORIENTATION] = code
+    photo(411, 605).convert(mode).save(tmp_path / "p.jpg", exif=exif, **options)
+    whole = ImageOps.exif_transpose(Image.open(tmp_path / "p.jpg"))
+    for size in [9, 100]:
+        cropper = engine(size=size, crop=0.3, filter="lanczos")
+        np.testing.assert_array_equal(cropper.preprocess(tmp_path / "p.jpg"), cropper.preprocess(whole))
+
+
 def test_the_imagenet_recipe_is_torchvisions(engine):
     source = photo(300, 401)
     kept = source.resize((342, 256), Image.Resampling.BILINEAR).crop((59, 16, 283, 240))
