@@ -178,13 +178,16 @@ std::vector<SlidingKernel> sliding_kernels(const Problem& problem, const Geometr
   const ChannelwiseKernels& family = kernels<ChannelwiseKernels>(problem.machine.isa);
   const Node& node = problem.node;
   const bool is_sum = node.as<op::Conv>() != nullptr || is_even_average(node, geometry);
+  // Many lines at once overflow the cache if they are long, and its sets if pixels lie a power of two apart.
+  const std::int64_t line_bytes = geometry.axes[1].input * geometry.channels * 4;
+  const bool crowds_cache = line_bytes > problem.machine.l2_bytes / 32 || geometry.channels % 256 == 0;
   std::vector<SlidingKernel> suitable;
   for (const SlidingKernel& kernel : std::span(family.sliding, family.sliding_count)) {
     const auto suits = [&](const SlidingAxis& axis) {
       return axis.size == kernel.size && axis.span == kernel.size && axis.input_step == kernel.step;
     };
-    if ((kernel.is_maximum ? takes_maximum(node) : is_sum) && geometry.rank == 2 && suits(geometry.axes[0]) &&
-        suits(geometry.axes[1])) {
+    if ((kernel.is_maximum ? takes_maximum(node) : is_sum) && (kernel.lines <= 2 || !crowds_cache) &&
+        geometry.rank == 2 && suits(geometry.axes[0]) && suits(geometry.axes[1])) {
       suitable.push_back(kernel);
     }
   }

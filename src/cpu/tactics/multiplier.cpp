@@ -121,7 +121,7 @@ double product_seconds(Method method, double rows, std::int64_t depth, std::int6
   const double height = rows / tiles;
   const double width = vectors / panels;
   // A step of a tile is bound by its arithmetic, by its loads, or by the latency of a multiply-add.
-  const double step = paired ? std::max(0.61 * (height * width + 0.5 * (height + width)), 8.0)
+  const double step = paired ? std::max(0.61 * (height * width + 0.5 * (height + width)), 7.0)
                              : std::max({height * width, height + width + 1, 8.0});
   const double overhead = (paired ? 5 : 2) * height * width + 16 + 4 * static_cast<double>(segments);
   const double preparing = paired ? rows * (9 * depth_vectors + 70) : 0;
