@@ -89,11 +89,16 @@ def median_seconds(run: Callable[..., object], *arguments: object) -> float:
     return statistics.median(times[1:])
 
 
+def norm(values: NDArray[Any]) -> float:
+    """Not NumPy's own, whose BLAS threads would go on spinning through the next timing."""
+    return float(np.sqrt(np.square(values, dtype=float).sum()))
+
+
 def check(case: Case, actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]]) -> None:
     for ours, theirs in zip(actual, expected, strict=True):
-        allowed = TOLERANCE * np.linalg.norm(theirs.astype(float)) if theirs.dtype.kind == "f" else 0
+        allowed = TOLERANCE * norm(theirs) if theirs.dtype.kind == "f" else 0
         alike = ours.shape == theirs.shape and ours.dtype == theirs.dtype
-        if not (alike and np.linalg.norm(ours.astype(float) - theirs) <= allowed):
+        if not (alike and norm(ours.astype(float) - theirs) <= allowed):
             raise RuntimeError(f"{case.name}: the answer differs from ONNX Runtime's")
 
 
