@@ -12,6 +12,7 @@
 #include "engine/network.h"
 #include "import/catalogue.h"
 #include "report/classification.h"
+#include "report/contents.h"
 #include "report/text.h"
 
 namespace strop::cli {
@@ -29,8 +30,9 @@ void build(const Arguments& arguments) {
 
 void inspect(const Arguments& arguments) {
   const Engine engine = load(arguments);
-  fmt::print("{}{}{}", format_summary(engine), format_metadata(engine.metadata()),
-             format_layers(engine.network().layers()));
+  const Graph* graph = engine.network().graph();
+  fmt::print("{}{}{}{}", format_summary(engine), format_metadata(engine.metadata()),
+             graph != nullptr ? format_contents(*graph) : "", format_layers(engine.network().layers()));
 }
 
 void list_operators() {

@@ -34,6 +34,7 @@ void append(Layer& chain, const Layer& layer) {
   chain.tactic += " > " + layer.tactic;
   chain.outputs = layer.outputs;
   chain.flops += layer.flops;
+  chain.multiply_adds += layer.multiply_adds;
   chain.weight_bytes += layer.weight_bytes;
 }
 

@@ -22,6 +22,7 @@ struct Layer {
   std::vector<Type> outputs;
   std::vector<int> producers;  ///< the layers whose results this one reads
   double flops = 0;            ///< of the plain algorithm
+  double multiply_adds = 0;    ///< those of its products
   std::size_t weight_bytes = 0;
   std::size_t activation_bytes = 0;  ///< read and written
 };

@@ -19,28 +19,32 @@ double rows_of(const Value& value) {
   return last_size(value) > 0 ? count_of(value) / last_size(value) : 0;
 }
 
+double multiply_adds_of(const Node& node) {
+  const auto& in = node.inputs;
+  return std::visit(Overloaded{
+                        [&](const op::MatMul&) { return count_of(*node.output()) * last_size(*in[0]); },
+                        [&](const op::Conv&) { return rows_of(*node.output()) * count_of(*in[1]); },
+                        [&](const op::ConvTranspose&) { return rows_of(*in[0]) * count_of(*in[1]); },
+                        [&](const op::Recurrent&) { return rows_of(*in[0]) * count_of(*in[1]); },
+                        [&](const op::Attention&) {
+                          const auto keys = static_cast<double>(in[1]->shape[in[1]->rank() - 2].value());
+                          return rows_of(*node.output()) * keys * (last_size(*in[1]) + last_size(*in[2]));
+                        },
+                        [](const auto&) { return 0.0; },
+                    },
+                    node.op);
+}
+
 double flops_of(const Node& node) {
   const double outputs = count_of(*node.output());
-  const auto& in = node.inputs;
-  const double own =
-      std::visit(Overloaded{
-                     [&](const op::MatMul&) { return 2 * outputs * last_size(*in[0]); },
-                     [&](const op::Conv&) { return 2 * rows_of(*node.output()) * count_of(*in[1]); },
-                     [&](const op::ConvTranspose&) { return 2 * rows_of(*in[0]) * count_of(*in[1]); },
-                     [&](const op::Recurrent&) { return 2 * rows_of(*in[0]) * count_of(*in[1]); },
-                     [&](const op::Attention&) {
-                       const auto keys = static_cast<double>(in[1]->shape[in[1]->rank() - 2].value());
-                       return 2 * rows_of(*node.output()) * keys * (last_size(*in[1]) + last_size(*in[2]));
-                     },
-                     [&](const op::Elementwise& chain) {
-                       return outputs * static_cast<double>(chain.program.instructions.size());
-                     },
-                     [&](const op::Gather&) { return outputs; },
-                     [&](const op::Slice&) { return outputs; },
-                     [&](const auto&) { return in.empty() ? outputs : std::max(outputs, count_of(*in[0])); },
-                 },
-                 node.op);
-  return own + outputs * static_cast<double>(node.epilogue.instructions.size());
+  if (const auto* chain = node.as<op::Elementwise>()) {
+    return outputs * static_cast<double>(chain->program.instructions.size());
+  }
+  const double products = 2 * multiply_adds_of(node);
+  const bool reads_only_its_results = node.inputs.empty() || holds_any<op::Gather, op::Slice>(node.op);
+  const double elements = reads_only_its_results ? outputs : std::max(outputs, count_of(*node.inputs[0]));
+  return (products > 0 ? products : elements) +
+         outputs * static_cast<double>(node.epilogue.instructions.size());
 }
 
 }  // namespace
@@ -50,7 +54,8 @@ Layer describe(const Node& node, std::string tactic) {
                  .sources = node.sources,
                  .type = std::string(name_of(node.op)),
                  .tactic = std::move(tactic),
-                 .flops = flops_of(node)};
+                 .flops = flops_of(node),
+                 .multiply_adds = multiply_adds_of(node)};
   const auto bytes_of = [](const Value* value) {
     return element_count(to_shape(value->shape)) * size_of(value->dtype);
   };

@@ -71,18 +71,21 @@ std::string format_layers(std::span<const Layer> layers) {
   }
   std::vector<Row> rows;
   double flops = 0;
+  double multiply_adds = 0;
   std::size_t weight_bytes = 0;
   for (const Layer& layer : layers) {
     rows.push_back({std::to_string(rows.size()), layer.type, layer.tactic, format_shapes(layer.outputs),
                     layer.flops > 0 ? fmt::format("{:.2f}", layer.flops / 1e6) : "",
                     layer.weight_bytes > 0 ? format_bytes(layer.weight_bytes) : "", layer.name});
     flops += layer.flops;
+    multiply_adds += layer.multiply_adds;
     weight_bytes += layer.weight_bytes;
   }
   const std::vector<Column> columns = {{"#", true},     {"Type"},          {"Tactic"}, {"Output"},
                                        {"MFLOP", true}, {"Weights", true}, {"From"}};
-  return fmt::format("Layers:\n{}Total: {} layers, {:.2f} MFLOP, {} of weights\n",
-                     format_table(columns, rows), layers.size(), flops / 1e6, format_bytes(weight_bytes));
+  return fmt::format("Layers:\n{}Total: {} layers, {:.2f} M multiply-adds, {:.2f} MFLOP, {} of weights\n",
+                     format_table(columns, rows), layers.size(), multiply_adds / 1e6, flops / 1e6,
+                     format_bytes(weight_bytes));
 }
 
 std::string format_results(std::span<const TensorInfo> outputs, std::span<const Tensor> results) {

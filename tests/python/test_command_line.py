@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import strop
@@ -83,6 +84,23 @@ def test_bench_reports_as_text_and_json(tmp_path, command):
     latency = report["latency_ms"]
     assert 0 < latency["min"] <= latency["median"] <= latency["p90"] <= latency["p99"] <= latency["max"]
     assert (report["runs"], report["warm_up_runs"], report["threads"]) == (7, 0, 1)
+
+
+def test_inspect_shows_layouts_and_counts(tmp_path, command):
+    helper = onnx.helper
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["planes"], pads=[1, 1, 1, 1]),
+        helper.make_node("Transpose", ["planes"], ["y"], perm=[0, 2, 3, 1]),
+    ]
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 4, 50, 100])
+    weights = onnx.numpy_helper.from_array(noise(10, 4, 3, 3), "w")
+    graph = helper.make_graph(nodes, "g", [x], [helper.make_empty_tensor_value_info("y")], [weights])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), tmp_path / "m.onnx")
+    text = command("inspect", tmp_path / "m.onnx").stdout
+    assert (
+        "Layouts: x is NCHW, y is NHWC\nOperators, once fused: 1 Conv, 1 Transpose\nParameters: 360\n" in text
+    )
+    assert "1.80 M multiply-adds" in text
 
 
 def test_inspect_shows_ports_and_then_layers(tmp_path, command):
