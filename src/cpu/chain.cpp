@@ -15,6 +15,18 @@ constexpr std::size_t kLongestChain = 12;
 /// Kernels are a little less efficient on bands than on whole images.
 constexpr double kCostOfBands = 1.03;
 
+/// What passing a result from one layer to the next costs when they are not chained: bytes a second through
+/// the last-level cache, through main memory and between cores, and the seconds that threads take to meet.
+constexpr double kRateThroughCache = 50e9;
+constexpr double kRateThroughMemory = 12e9;
+constexpr double kRateBetweenCores = 40e9;
+constexpr double kSecondsToMeet = 2e-6;
+
+constexpr double kSecondsToStartBand = 0.1e-6;
+
+/// Of the time to fetch weights again, what prefetching does not hide.
+constexpr double kUnhiddenShare = 0.125;
+
 struct Chain {
   std::vector<int> layers;
   std::vector<Link> links;
@@ -82,7 +94,8 @@ class Chainer {
     if (bands == nullptr || taken_[index]) {
       return std::nullopt;
     }
-    Link link = {*bands, layer.outputs[0].buffer, element_count(layer.outputs[0].shape) * 4 / bands->rows};
+    Link link = {*bands, layer.outputs[0].buffer,
+                 element_count(layer.outputs[0].shape) * kFloatBytes / bands->rows};
     if (chain.links.empty()) {
       return link;
     }
@@ -168,7 +181,8 @@ class Chainer {
     if (bytes < static_cast<double>(machine_.l2_bytes) / 4) {
       return 0;
     }
-    return bytes / (bytes < static_cast<double>(machine_.l3_bytes) / 4 ? 50e9 : 12e9);
+    return bytes /
+           (bytes < static_cast<double>(machine_.l3_bytes) / 4 ? kRateThroughCache : kRateThroughMemory);
   }
 
   double separate_seconds(const Chain& chain) const {
@@ -178,7 +192,7 @@ class Chainer {
       seconds += layers_[layer].seconds / sharers;
       if (layer != chain.layers.back()) {
         const double bytes = static_cast<double>(buffers_[layers_[layer].outputs[0].buffer].bytes) / sharers;
-        seconds += spilling_seconds(bytes) + (sharers > 1 ? 2e-6 + bytes / 40e9 : 0);
+        seconds += spilling_seconds(bytes) + (sharers > 1 ? kSecondsToMeet + bytes / kRateBetweenCores : 0);
       }
     }
     return seconds;
@@ -203,10 +217,11 @@ class Chainer {
       const auto weights = static_cast<double>(bands.weight_bytes);
       const double arithmetic = layers_[chain.layers[link]].seconds * rows / static_cast<double>(bands.rows);
       // A stripe too short for its weights waits for them; and what overflows the cache is fetched again.
-      seconds += std::max(arithmetic, machine_.seconds_to_stream(weights, 4 * weights)) + band_count * 0.1e-6;
-      seconds += overflow * 0.2 * (band_count - 1) * weights / 80e9;
+      seconds += std::max(arithmetic, machine_.seconds_to_stream(weights, 4 * weights)) +
+                 band_count * kSecondsToStartBand;
+      seconds += overflow * (band_count - 1) * kUnhiddenShare * weights / kRateThroughCache;
       if (link + 1 < std::ssize(chain.links)) {
-        seconds += overflow * rows * static_cast<double>(chain.links[link].row_bytes) / 50e9;
+        seconds += overflow * rows * static_cast<double>(chain.links[link].row_bytes) / kRateThroughCache;
       }
     }
     return seconds;

@@ -6,6 +6,8 @@
 
 namespace strop::cpu {
 
+inline constexpr std::int64_t kFloatBytes = sizeof(float);
+
 /// What a plan is made for.
 struct Machine {
   Isa isa = kBuiltIsas[0];

@@ -29,9 +29,10 @@ class CompactConvolution {
         outputs_(shape.geometry.outputs),
         lanes_(job.machine.lanes()),
         group_floats_(round_up(channels_, kChunk) * kPoints * kernels_.compact_tiles),
-        groups_(std::clamp<std::int64_t>(job.machine.l2_bytes * 3 / 4 / (group_floats_ * 4), 1,
+        groups_(std::clamp<std::int64_t>(job.machine.l2_bytes * 3 / 4 / (group_floats_ * kFloatBytes), 1,
                                          ceil_div(shape.tiles(), kernels_.compact_tiles))),
-        block_chunks_(std::max<std::int64_t>(job.machine.l1_bytes / 2 / (kChunk * kTaps * lanes_ * 4), 1)) {
+        block_chunks_(
+            std::max<std::int64_t>(job.machine.l1_bytes / 2 / (kChunk * kTaps * lanes_ * kFloatBytes), 1)) {
     weights_ = job.pack("compact", vectors() * channels_ * kTaps * lanes_, [&](float* packed) {
       pack(weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data()), packed);
     });
@@ -41,7 +42,7 @@ class CompactConvolution {
 
   /// The transformed input of a block of tiles, and then the products of one group and vector.
   std::size_t scratch_bytes() const {
-    return (groups_ * group_floats_ + kPoints * kernels_.compact_tiles * lanes_) * 4;
+    return (groups_ * group_floats_ + kPoints * kernels_.compact_tiles * lanes_) * kFloatBytes;
   }
 
   void run(Range tiles, Range vectors, const Frame& frame) const {
@@ -136,11 +137,11 @@ std::optional<Cost> assess_compact(const Problem& problem) {
   const std::int64_t steps = shape->geometry.channels * ceil_div(shape->geometry.outputs, machine.lanes());
   // Loads bind it: an input for each multiply-add, and the taps for each row of points.
   const auto loads = static_cast<double>(steps * ceil_div(shape->tiles(), tiles) * (kPoints * tiles + 54));
-  const double streaming = machine.seconds_to_stream(static_cast<double>(steps * kTaps * machine.lanes() * 4),
-                                                     problem.model_bytes);
+  const double streaming = machine.seconds_to_stream(
+      static_cast<double>(steps * kTaps * machine.lanes() * kFloatBytes), problem.model_bytes);
   return Cost{
       overlapped_seconds(Machine::seconds_for_vectors(loads), streaming) + transform_seconds(*shape, machine),
-      static_cast<std::size_t>(machine.threads * shape->geometry.channels * kPoints * tiles * 4)};
+      static_cast<std::size_t>(machine.threads * shape->geometry.channels * kPoints * tiles * kFloatBytes)};
 }
 
 void prepare_compact(Job& job) {

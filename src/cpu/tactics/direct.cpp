@@ -18,6 +18,14 @@ namespace {
 
 constexpr std::int64_t kMostOutputsForDots = 40;
 
+/// The pixels that a band needs to make good use of each pass over its weights, if those stay in the cache
+/// and if they do not.
+constexpr std::int64_t kPixelsForNearWeights = 24;
+constexpr std::int64_t kPixelsForFarWeights = 96;
+
+/// With this many pixels to a thread, each can read all the weights behind its arithmetic.
+constexpr std::int64_t kPixelsThatHideWeights = 64;
+
 /// How many groups are computed as one, with zeros between their weights, so that their outputs fill a
 /// vector.
 std::int64_t groups_to_merge(const Geometry& geometry, Method method, const Machine& machine) {
@@ -46,10 +54,10 @@ class DirectConvolution {
     // A band's input stays in cache while the panels pass; but each band streams all the weights again.
     const std::int64_t pixels = geometry.positions_per_row();
     const std::int64_t row_bytes =
-        4 * (std::max(geometry.axes[0].input_step * source_.stride(0), multiplier_floats(pixels)) +
-             pixels * phases_[0].multiplier->panels()[0].size());
-    const bool weights_stay = packed_floats_ * 4 < job.machine.l2_bytes / 4;
-    efficient_rows_ = ceil_div(weights_stay ? 24 : 96, pixels);
+        kFloatBytes * (std::max(geometry.axes[0].input_step * source_.stride(0), multiplier_floats(pixels)) +
+                       pixels * phases_[0].multiplier->panels()[0].size());
+    const bool weights_stay = packed_floats_ * kFloatBytes < job.machine.l2_bytes / 4;
+    efficient_rows_ = ceil_div(weights_stay ? kPixelsForNearWeights : kPixelsForFarWeights, pixels);
     const std::int64_t budget = job.machine.l2_bytes / (weights_stay ? 16 : 3);
     band_rows_ = std::min(std::max(budget / row_bytes, efficient_rows_), geometry.rows());
   }
@@ -272,7 +280,7 @@ std::optional<Cost> assess_direct(const Problem& problem, Method method) {
   const double arithmetic = product_seconds(method, rows, depth, segments, outputs, machine);
   const std::int64_t width = method == Method::dots ? outputs : round_up(outputs, machine.lanes());
   const double streaming =
-      machine.seconds_to_stream(static_cast<double>(depth * width * 4), problem.model_bytes);
+      machine.seconds_to_stream(static_cast<double>(depth * width * kFloatBytes), problem.model_bytes);
   const double seconds =
       static_cast<double>(groups * geometry->phase_count()) * overlapped_seconds(arithmetic, streaming);
   // Pairing gathers whole windows, as an im2col buffer would.
@@ -303,9 +311,8 @@ void prepare_direct(Job& job, Method method) {
   const auto convolution = std::make_shared<const DirectConvolution>(job, geometry, method);
   const Layout weights = packed_weights(job, geometry, method, convolution);
 
-  // With enough rows to a thread, reading all the weights hides behind the arithmetic.
   const bool weights_outweigh_input =
-      geometry.rows() * geometry.positions_per_row() < 64 * job.machine.threads &&
+      geometry.rows() * geometry.positions_per_row() < kPixelsThatHideWeights * job.machine.threads &&
       convolution->packed_floats() > element_count(job.inputs[0].shape);
   const TaskGrid grid = TaskGrid::over(geometry.rows(), convolution->panel_count(), weights_outweigh_input,
                                        assess_direct(job, method)->seconds, job.machine);
@@ -316,7 +323,7 @@ void prepare_direct(Job& job, Method method) {
   };
   if (step.bands) {
     step.bands->efficient_rows = convolution->efficient_rows();
-    step.bands->weight_bytes = convolution->packed_floats() * 4;
+    step.bands->weight_bytes = convolution->packed_floats() * kFloatBytes;
     step.bands->run = [=](Range rows, const Frame& frame) {
       convolution->run(rows, {0, grid.panels}, frame.at(weights), frame);
     };

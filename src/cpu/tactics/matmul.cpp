@@ -28,9 +28,9 @@ class BatchedProduct {
         rows_(c.shape[c.rank() - 2]),
         depth_(a.shape.back()),
         panels_(cut_into_panels(c.shape.back(), job.machine)),
-        block_depth_(
-            std::max<std::int64_t>(job.machine.l2_bytes / 8 / 4 / (kernels_.panel_vectors * lanes_), 1)),
-        block_rows_(std::max<std::int64_t>(job.machine.l2_bytes / 2 / 4 / depth_, 256)),
+        block_depth_(std::max<std::int64_t>(
+            job.machine.l2_bytes / 8 / kFloatBytes / (kernels_.panel_vectors * lanes_), 1)),
+        block_rows_(std::max<std::int64_t>(job.machine.l2_bytes / 2 / kFloatBytes / depth_, 256)),
         epilogue_(job) {
     for (const Layout* operand : {&a, &b, &c}) {
       Shape shape = c.shape;
@@ -49,8 +49,9 @@ class BatchedProduct {
   std::int64_t panel_count() const { return std::ssize(panels_); }
 
   std::size_t scratch_bytes() const {
-    return reading_ == Reading::packed ? std::min(depth_, block_depth_) * kernels_.panel_vectors * lanes_ * 4
-                                       : 0;
+    return reading_ == Reading::packed
+               ? std::min(depth_, block_depth_) * kernels_.panel_vectors * lanes_ * kFloatBytes
+               : 0;
   }
 
   /// The rows are counted through all the matrices.

@@ -73,9 +73,10 @@ std::int64_t block_depth(std::int64_t rows, const Machine& machine) {
   const ProductKernels& product = kernels<ProductKernels>(machine.isa);
   // A few tiles use weights almost as fast as memory brings them, and then reading them from the second-level
   // cache again would get in the way of that.
-  const bool streams = rows > product.tile_rows && rows <= 32;
+  constexpr std::int64_t kMostStreamingRows = 32;
+  const bool streams = rows > product.tile_rows && rows <= kMostStreamingRows;
   const std::int64_t bytes = streams ? machine.l1_bytes / 3 : machine.l2_bytes / 6;
-  return std::max<std::int64_t>(bytes / (product.panel_vectors * machine.lanes() * 4), 1);
+  return std::max<std::int64_t>(bytes / (product.panel_vectors * machine.lanes() * kFloatBytes), 1);
 }
 
 TaskGrid TaskGrid::over(std::int64_t rows, std::int64_t panels, bool weights_outweigh_input, double seconds,

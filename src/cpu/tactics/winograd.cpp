@@ -14,6 +14,14 @@
 namespace strop::cpu {
 namespace {
 
+/// The tiles that a block needs to make good use of each pass over its weights, if those stay in the cache
+/// and if they do not.
+constexpr std::int64_t kTilesForNearWeights = 12;
+constexpr std::int64_t kTilesForFarWeights = 54;
+
+/// With this many tiles to a thread, each can read all the weights behind its arithmetic.
+constexpr std::int64_t kTilesThatHideWeights = 24;
+
 /// How the tiles are cut into blocks, and the scratch that one needs.
 struct TileBlocking {
   std::int64_t tiles = 1;
@@ -35,11 +43,14 @@ struct TileBlocking {
     weight_floats = shape.points() * shape.depth() * outputs * shape.output_phases();
 
     // Weights that stay in cache cost nothing to read again, so blocks can be small.
-    const bool weights_stay = weight_floats * 4 <= machine.l2_bytes / 2;
+    const bool weights_stay = weight_floats * kFloatBytes <= machine.l2_bytes / 2;
     const std::int64_t budget = weights_stay ? machine.l2_bytes / 3 : machine.l2_bytes * 3 / 5;
-    const std::int64_t fitting = budget / (shape.points() * (shape.tile_channels() + slab_width) * 4);
+    const std::int64_t fitting =
+        budget / (shape.points() * (shape.tile_channels() + slab_width) * kFloatBytes);
+    // Chunks reach into tiles that the next block transforms again; those should be a small share.
+    const std::int64_t overlap = shape.input_tiles_of({0, 1}).size() - 1;
     const std::int64_t fewest =
-        std::max<std::int64_t>(weights_stay ? 12 : 54, 4 * (shape.input_tiles_of({0, 1}).size() - 1));
+        std::max(weights_stay ? kTilesForNearWeights : kTilesForFarWeights, 4 * overlap);
     tiles = std::min(round_up(std::max(fitting, fewest), product.tile_rows), shape.tiles());
 
     const std::int64_t rows_crossed = ceil_div(tiles, shape.across.tiles);
@@ -176,7 +187,7 @@ Cost winograd_cost(const Problem& problem, const WinogradShape& shape, Method me
   const double products = static_cast<double>(slabs * shape.points() * shape.output_phases()) *
                           product_seconds(method, tiles, shape.depth(), shape.down.chunks,
                                           ceil_div(shape.geometry.outputs, slabs), machine);
-  const auto bytes = static_cast<double>(blocking.weight_floats * 4);
+  const auto bytes = static_cast<double>(blocking.weight_floats * kFloatBytes);
   const double first =
       overlapped_seconds(products, machine.seconds_to_stream(bytes, std::max(bytes, problem.model_bytes)));
   const double later = overlapped_seconds(products, machine.seconds_to_stream(bytes, 1.5 * bytes));
@@ -190,9 +201,7 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method, const s
   const auto convolution = std::make_shared<const WinogradConvolution>(job, shape, form, method, name);
   const TileBlocking& blocking = convolution->blocking();
 
-  // Threads that share out the tiles each stream all the weights, which is slow with few tiles to use them
-  // on.
-  const bool few_tiles = shape.tiles() < 24 * job.machine.threads;
+  const bool few_tiles = shape.tiles() < kTilesThatHideWeights * job.machine.threads;
   TaskGrid grid = TaskGrid::over(shape.tiles(), convolution->slab_count(), few_tiles,
                                  winograd_cost(job, shape, method).seconds, job.machine);
   grid.row_parts =
@@ -207,7 +216,7 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method, const s
   if (step.bands) {
     step.bands->granule = form.down.outputs;
     step.bands->efficient_rows = ceil_div(blocking.tiles * 2 / 3, shape.across.tiles) * form.down.outputs;
-    step.bands->weight_bytes = blocking.weight_floats * 4;
+    step.bands->weight_bytes = blocking.weight_floats * kFloatBytes;
     step.bands->run = [=](Range rows, const Frame& frame) {
       convolution->run(shape.tiles_of(rows), {0, grid.panels}, frame);
     };
