@@ -69,6 +69,7 @@ std::vector<Feed> read_feeds(Flags& flags, Arguments& arguments) {
   }
   values.resize(names.size());
   std::vector<Feed> feeds;
+  feeds.reserve(names.size());
   for (std::size_t index = 0; index < names.size(); ++index) {
     feeds.push_back({names[index], types.empty() ? "" : types[index], std::string(values[index])});
   }

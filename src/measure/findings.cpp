@@ -79,7 +79,9 @@ struct Group {
   /// Such as "fc1 and 2 more layers".
   std::string names() const {
     const Layer& layer = slowest->layer;
-    const std::string name = layer.sources.empty() ? layer.type : layer.sources.front();
+    const std::string& source = layer.sources.empty() ? layer.type : layer.sources.front();
+    // TFLite's converter joins the names of all the nodes that it has fused.
+    const std::string name = source.substr(0, source.find(';'));
     return count == 1 ? name : fmt::format("{} and {} more layer{}", name, count - 1, count == 2 ? "" : "s");
   }
 };
@@ -94,11 +96,16 @@ std::string explain_arithmetic(const Group& group, const cpu::Roofline& roofline
                      group.names(), speed / 1e9, roofline.flops / 1e9, verdict);
 }
 
+std::string describe_bandwidth(const Group& group, const cpu::Roofline& roofline) {
+  const double speed = group.traffic / group.seconds;
+  return fmt::format("at {:.0f} GB/s where main memory gives {:.0f}{}", speed / 1e9,
+                     roofline.bytes_per_second / 1e9,
+                     speed > roofline.bytes_per_second ? " (some are in a cache, or skipped)" : "");
+}
+
 /// Continues "N% of the time ".
 std::string explain(const Group& group, const cpu::Roofline& roofline) {
-  const std::string bandwidth =
-      fmt::format("at {:.0f} GB/s where main memory gives {:.0f}", group.traffic / group.seconds / 1e9,
-                  roofline.bytes_per_second / 1e9);
+  const std::string bandwidth = describe_bandwidth(group, roofline);
   switch (group.cause) {
     case Cause::host:
       return fmt::format(

@@ -42,7 +42,7 @@ struct Pace {
   /// Whether its traffic would take longer than its arithmetic, at the roofline's speeds.
   bool bound_by_memory = false;
   /// The speed as a share of the roofline's. It passes 1 where a tactic does less arithmetic than the plain
-  /// algorithm, or where the data lie in a cache.
+  /// algorithm or skips the weights that meet zeros, or where the data lie in a cache.
   double of_roofline = 0;
 };
 

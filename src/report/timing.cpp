@@ -11,6 +11,9 @@
 namespace strop {
 namespace {
 
+constexpr std::size_t kWidestTactic = 32;
+constexpr std::size_t kWidestName = 60;
+
 std::string labelled(std::string_view label, std::string_view value) {
   return fmt::format("{:<13}{}\n", label, value);
 }
@@ -39,8 +42,6 @@ std::string describe_runs(const Benchmark& benchmark) {
 }
 
 std::string format_layer_times(const Profile& profile, const std::vector<std::size_t>& positions) {
-  constexpr std::size_t kWidestTactic = 32;
-  constexpr std::size_t kWidestName = 60;
   const double total = profile.layer_seconds();
   std::vector<Row> rows;
   for (const std::size_t position : positions) {
@@ -78,7 +79,7 @@ std::string format_layer_memory(const Profile& profile, const std::vector<std::s
     rows.push_back({std::to_string(position), format_bytes(layer.weight_bytes),
                     format_bytes(layer.activation_bytes), format_seconds(timed.typical), layer.type,
                     format_shapes(layer.inputs), format_shapes(layer.outputs),
-                    layer.sources.empty() ? "" : layer.sources.front()});
+                    shortened(layer.name, kWidestName)});
   }
   return format_table({{"#", true},
                        {"Weights", true},
@@ -130,7 +131,7 @@ std::string format_roofline(const Profile& profile) {
   if (std::ranges::any_of(profile.layers, passes)) {
     text += labelled(
         "", "Over 100% A: the tactic multiplies less than the plain algorithm, which is what is counted.");
-    text += labelled("", "Over 100% M: the data were in a cache.");
+    text += labelled("", "Over 100% M: the data were in a cache, or weights that meet zeros were skipped.");
   }
   return text;
 }

@@ -54,7 +54,10 @@ def test_a_tflite_file_gets_tflites_report(benchmark_model, generated_models):
         r"Memory \(bytes\): count=.*",
         r"\d+ nodes observed",
     ]
-    running = "Running benchmark for at least {} iterations and at least 0 seconds but terminate if exceeding 150 seconds."
+    running = (
+        "Running benchmark for at least {} iterations and at least 0 seconds "
+        "but terminate if exceeding 150 seconds."
+    )
     expected = [
         "STARTING!",
         r"Num threads: \[1\]",
@@ -65,7 +68,8 @@ def test_a_tflite_file_gets_tflites_report(benchmark_model, generated_models):
         r"count=1 curr=\d+",
         running.format(3),
         COUNTS,
-        rf"Inference timings in us: Init: \d+, First inference: \d+, Warmup \(avg\): {NUMBER}, Inference \(avg\): {NUMBER}",
+        r"Inference timings in us: Init: \d+, First inference: \d+, "
+        rf"Warmup \(avg\): {NUMBER}, Inference \(avg\): {NUMBER}",
         rf"Peak memory footprint \(MB\): init={NUMBER} overall={NUMBER}",
         "Profiling Info for Benchmark Initialization:",
         *block,
@@ -84,7 +88,10 @@ def test_a_graph_def_gets_tensorflows_report(benchmark_model, generated_models):
     text = benchmark_model(
         f"--graph={model}", *inputs, "--max_num_runs=3", "--time_limit=4", "--show_flops"
     ).stdout
-    running = "Running benchmark for max 3 iterations, max 10 seconds{} detailed stat logging, with -1s sleep between inferences"
+    running = (
+        "Running benchmark for max 3 iterations, max 10 seconds{} detailed stat logging, "
+        "with -1s sleep between inferences"
+    )
     expected = [
         r"count=1 curr=\d+",
         running.format("without"),

@@ -45,7 +45,14 @@ const search = document.querySelector("#search");
 search.value = "SOFTMAX layer199";
 search.dispatchEvent(new Event("input"));
 seen.found = column(1);
-document.title = JSON.stringify(seen);
+
+// Stands in for the file that the button opens: the page's own profile, less its first layer.
+const { profile } = JSON.parse(document.querySelector("#data").textContent);
+const text = async () => JSON.stringify({ ...profile, layers: profile.layers.slice(1) });
+openBaseline(profile, { text }).then(() => {
+  seen.changes = all("#comparison tbody tr").map((row) => row.lastChild.textContent);
+  document.title = JSON.stringify(seen);
+});
 </script>"""
 
 WATCHER = '<script>const errors = []; addEventListener("error", (e) => errors.push(e.message));</script>'
@@ -83,4 +90,5 @@ def test_the_page_works_with_two_profiles_of_many_layers(tmp_path, command):
     assert (seen["tooltip"], seen["selected"]) == (HOSTILE_NAME, 5)
     assert 0 < seen["zoomed"] < LAYERS
     assert [times[at] for at in seen["by_time"]] == sorted(times, reverse=True)
+    assert seen["changes"] == ["new"] + ["+0.0%"] * (LAYERS - 1)
     assert set(seen["found"]) == {name for name in names if name.startswith("layer199")}

@@ -34,7 +34,8 @@ def test_a_uff_model_gets_the_rounds_of_version_5(command, generated_models):
 
     rounds = re.findall(
         rf"((?:^.{{40}} {NUMBER}ms\n)+)Time over all layers: ({NUMBER})\n"
-        rf"\[I\] Average over 4 runs is ({NUMBER}) ms \(host walltime is {NUMBER} ms, 99% percentile time is {NUMBER}\)\.",
+        rf"\[I\] Average over 4 runs is ({NUMBER}) ms "
+        rf"\(host walltime is {NUMBER} ms, 99% percentile time is {NUMBER}\)\.",
         "\n".join(lines),
         re.M,
     )
