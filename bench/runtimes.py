@@ -16,7 +16,7 @@ Array = NDArray[Any]
 Feeds = dict[str, Array]
 Shapes = dict[str, tuple[int, ...]]
 Call = Callable[[], Iterable[Array]]
-Bind = Callable[[Feeds], Call]
+Bind = Callable[[Feeds], Call]  # also resets the state of a model that has any
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,13 @@ def open_strop(setup: Setup) -> Bind:
         precision=setup.precision,
         cache=False,
     )
-    # A context keeps a model's state from run to run, as LiteRT's interpreter does.
-    context = engine.context()
-    return lambda feeds: lambda: context.run(feeds).values()
+    context = engine.context()  # keeps a model's state from run to run, as LiteRT's interpreter does
+
+    def bind(feeds: Feeds) -> Call:
+        context.reset()
+        return lambda: context.run(feeds).values()
+
+    return bind
 
 
 def open_onnxruntime(setup: Setup) -> Bind:
@@ -119,9 +123,12 @@ def open_litert(setup: Setup) -> Bind:
         results = [interpreter.get_tensor(output) for output in outputs]
         return [np.moveaxis(y, -1, 1) if y.ndim == 4 else y for y in results] if is_twin else results
 
-    return lambda feeds: functools.partial(
-        call, {slots[name]: np.moveaxis(x, 1, -1).copy() if is_twin else x for name, x in feeds.items()}
-    )
+    def bind(feeds: Feeds) -> Call:
+        interpreter.reset_all_variables()
+        tensors = {slots[name]: np.moveaxis(x, 1, -1).copy() if is_twin else x for name, x in feeds.items()}
+        return functools.partial(call, tensors)
+
+    return bind
 
 
 def open_tensorflow(setup: Setup) -> Bind:

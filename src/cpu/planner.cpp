@@ -115,8 +115,9 @@ class Planner {
     PreparedLayer layer = {work.node != nullptr ? describe(*work.node, "copy")
                                                 : Layer{.name = "outputs", .type = "Copy", .tactic = "copy"},
                            {copy_step(work.copies, machine)}};
-    layer.inputs = {work.copies[0].from};
-    layer.outputs = {work.copies[0].to};
+    const Copy first = as_image(work.copies[0]);
+    layer.inputs = {first.from};
+    layer.outputs = {first.to};
     layer.description.flops = 0;
     layer.description.activation_bytes = bytes_moved(work);
     return layer;

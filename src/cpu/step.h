@@ -65,7 +65,6 @@ struct Frame {
 /// How a layer computes some rows of its output from some rows of its first input, so that a chain of layers
 /// can run band by band without leaving the cache. Rows are counted through the whole batch.
 struct Bands {
-  /// Zero for a layer that needs all its input, and so can only start a chain.
   std::int64_t input_rows = 0;
   std::int64_t rows = 0;
   std::int64_t rows_per_image = 0;

@@ -24,7 +24,7 @@ class RandomNetwork : public RandomCase {
     for (std::int64_t blocks = between(1, 3); blocks > 0; --blocks) {
       x = chance(0.3) ? fork(x) : sequence(x, true);
     }
-    graph.add_output("y", x);
+    graph.add_output("y", chance(0.4) ? graph.add_node(op::Transpose{{0, 3, 1, 2}}, {x})->output() : x);
   }
 
  private:

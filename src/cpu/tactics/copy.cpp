@@ -75,13 +75,13 @@ class BlockedCopy {
   Walk<2> blocks_;
 };
 
-/// Lets a copy that makes an image, as from a channels-first input, be the first layer of a chain.
+/// Lets a copy of an image, as from or to channels first, be a layer of a chain.
 std::optional<Bands> copy_bands(const std::vector<Copy>& copies, const CopyKernels& family) {
   if (copies.size() != 1 || copies[0].dtype != DType::f32 || copies[0].to.rank() < 4) {
     return std::nullopt;
   }
   constexpr std::int64_t kFewestPixels = 256;
-  const Copy& whole = copies[0];
+  const Copy whole = as_image(copies[0]);
   const Shape& shape = whole.to.shape;
   const std::int64_t height = shape[1];
   const std::int64_t pixels_per_row = element_count(shape) / (shape[0] * height * shape.back());
@@ -96,7 +96,11 @@ std::optional<Bands> copy_bands(const std::vector<Copy>& copies, const CopyKerne
       pieces->emplace_back(in_target_order({whole.dtype, piece(whole.from), piece(whole.to)}));
     }
   }
-  Bands bands = {.rows = shape[0] * height, .rows_per_image = height, .granule = granule};
+  Bands bands = {.input_rows = shape[0] * height,
+                 .rows = shape[0] * height,
+                 .rows_per_image = height,
+                 .granule = granule,
+                 .input_of = [](Range rows) { return rows; }};
   bands.run = [=, &family](Range rows, const Frame& frame) {
     const auto piece_at = [&](std::int64_t row) {
       return row / height * ceil_div(height, granule) + ceil_div(row % height, granule);
@@ -108,6 +112,16 @@ std::optional<Bands> copy_bands(const std::vector<Copy>& copies, const CopyKerne
 }
 
 }  // namespace
+
+Copy as_image(const Copy& copy) {
+  if (copy.from.rank() < 4 || copy.from.strides[1] != 1) {
+    return copy;
+  }
+  Axes order(copy.from.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return {copy.dtype, copy.from.transposed(order), copy.to.transposed(order)};
+}
 
 Step copy_step(const std::vector<Copy>& copies, const Machine& machine) {
   std::int64_t bytes = 0;
