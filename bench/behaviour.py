@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how the thread pool behaves, and how time and memory grow with the work. Each figure is a ratio."""
+"""Measures, as ratios, how the thread pool behaves and how time and memory grow with the work."""
 
 from __future__ import annotations
 

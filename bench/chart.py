@@ -30,12 +30,14 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 def bars(speedups: dict[int, float], y: float) -> Iterator[str]:
     for index, (colour, speedup) in enumerate(zip(COLOURS, speedups.values(), strict=False)):
         start, end = sorted((position(1), position(speedup)))
-        yield f'<rect x="{start:.1f}" y="{y - 11 + 7 * index}" width="{end - start:.1f}" height="7" fill="{colour}"/>'
+        place = f'x="{start:.1f}" y="{y - 11 + 7 * index}"'
+        yield f'<rect {place} width="{end - start:.1f}" height="7" fill="{colour}"/>'
 
 
 def draw(sets: dict[str, Speedups]) -> Iterator[str]:
     height = TOP + LINE * sum(len(models) + 1 for models in sets.values()) + 10
-    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="12">'
+    font = 'font-family="sans-serif" font-size="12"'
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" {font}>'
     yield f'<rect width="{WIDTH}" height="{height}" fill="white"/>'
     yield text(
         10, 18, "Strop's speed over the best peer's; dark: one thread, light: two", 'font-weight="bold"'
