@@ -165,8 +165,13 @@ class Executor final : public Execution {
   }
 
   void run_together() {
-    progress_.begin_run();
     ThreadPool& pool = ThreadPool::instance();
+    if (pool_ != &pool) [[unlikely]] {
+      // A fork may have caught a worker of the old pool before it left its lane.
+      progress_.forget_helpers();
+      pool_ = &pool;
+    }
+    progress_.begin_run();
     for (std::size_t index = 1; index < seats_.size(); ++index) {
       invited_[index] = pool.invite(seats_[index]);
     }
@@ -198,6 +203,7 @@ class Executor final : public Execution {
   std::shared_ptr<std::byte> memory_;
   LaneProgress progress_;
   std::deque<Seat> seats_;
+  const ThreadPool* pool_ = nullptr;  ///< that last helped
   std::vector<ThreadPool::Worker*> invited_ = std::vector<ThreadPool::Worker*>(schedule_.workers);
   std::optional<Clock::time_point> timing_start_;
   std::atomic<int> failed_entry_ = -1;

@@ -77,8 +77,12 @@ std::vector<Lane> LaneBuilder::build() && {
 }
 
 LaneProgress::LaneProgress(const std::vector<Lane>& lanes) : lanes_(lanes), counters_(lanes.size()) {
-  if (!counters_.empty()) {
-    counters_.front().attended = true;
+  forget_helpers();
+}
+
+void LaneProgress::forget_helpers() {
+  for (Counters& counters : counters_) {
+    counters.attended = &counters == &counters_.front();
   }
 }
 

@@ -65,6 +65,9 @@ class LaneProgress {
 
   explicit LaneProgress(const std::vector<Lane>& lanes);
 
+  /// Frees the lanes of workers that no longer exist, as after a fork. None may be at work.
+  void forget_helpers();
+
   /// The caller publishes all that it has prepared, and then leads.
   void begin_run();
 

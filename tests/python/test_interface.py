@@ -1,5 +1,7 @@
 """The Python interface: arrays in and out, ports, options and errors."""
 
+import os
+import signal
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -148,3 +150,21 @@ def test_the_library_is_silent_unless_asked(tmp_path, capfd):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(strop.Error, match=r"absent\.onnx: No such file"):
         strop.load(tmp_path / "absent.onnx")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_process_forked_right_after_a_run_can_use_and_drop_the_engine(tmp_path):
+    feeds = {"x": noise(1, 8, 96, 96)}
+    engines = [strop.load(classifier(tmp_path / "m.onnx", shape=feeds["x"].shape), threads=2, tune=False)]
+    for _ in range(60):  # since only some forks catch a worker still in its lane
+        expected = engines[0].run(feeds)["y"]
+        child = os.fork()
+        if child == 0:
+            same = False
+            try:
+                signal.alarm(20)
+                same = all(np.array_equal(engines[0].run(feeds)["y"], expected) for _ in range(3))
+                engines.clear()
+            finally:
+                os._exit(0 if same else 1)
+        assert os.waitpid(child, 0)[1] == 0
