@@ -2,8 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
-#include <ostream>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -39,6 +40,17 @@ class ProgressBar {
  private:
   bool drawn_ = false;
 };
+
+/// Whether the start of a file has control characters, as models, their weights and engines do.
+bool is_binary_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) {
+    return false;
+  }
+  std::string start(std::size_t{1} << 16, ' ');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return std::ranges::any_of(start, [](unsigned char byte) { return byte < '\t'; });
+}
 
 }  // namespace
 
@@ -78,7 +90,8 @@ Engine load_and_tell(const Arguments& arguments) {
 
 void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination,
                     std::vector<std::filesystem::path> others) {
-  others.insert(others.end(), {arguments.model, arguments.baseline, arguments.labels});
+  others.insert(others.end(),
+                {arguments.model, arguments.baseline, arguments.labels, arguments.options.timing_cache});
   for (const std::string& input : arguments.inputs) {
     others.emplace_back(parse_input(input).path);
   }
@@ -90,6 +103,8 @@ void protect_inputs(const Arguments& arguments, const std::filesystem::path& des
 }
 
 void write_text(const std::filesystem::path& path, std::string_view text) {
+  require(!is_binary_file(path),
+          "{} exists and is not text, so it is left alone; remove it or choose another name", path.string());
   write_file(path, [&](std::ostream& out) { out << text; });
 }
 

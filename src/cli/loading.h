@@ -20,6 +20,7 @@ Engine load_and_tell(const Arguments& arguments);
 void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination,
                     std::vector<std::filesystem::path> others = {});
 
+/// Replaces only text, so that a slip in a report's name costs no model, weights or engine.
 void write_text(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace strop::cli

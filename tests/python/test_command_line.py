@@ -138,6 +138,25 @@ def test_no_command_overwrites_its_own_input(tmp_path, command):
 
 
 @pytest.mark.parametrize(
+    ("name", "option"), [("bench", "--json"), ("profile", "--trace"), ("profile", "--html")]
+)
+def test_a_report_replaces_only_text(tmp_path, command, name, option):
+    model, timings, report = identity(tmp_path / "m.onnx", [4]), tmp_path / "timings", tmp_path / "report"
+    command("build", model, "-o", tmp_path / "m.engine", "--timing-cache", timings)
+    noise(64).tofile(tmp_path / "m.onnx.data")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    words = [name, model, "--runs", 5, "--warm-up", 0, option]
+    for kept in ["m.engine", "m.onnx.data"]:
+        assert "is left alone" in command(*words, tmp_path / kept, status=1).stderr
+    assert "is an input" in command(*words, timings, "--timing-cache", timings, status=1).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+    report.write_text("an older report\n")
+    command(*words, report)
+    assert "an older report" not in report.read_text()
+
+
+@pytest.mark.parametrize(
     ("line", "status"),
     [
         ("", 2),
