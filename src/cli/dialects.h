@@ -15,6 +15,7 @@ namespace strop::cli {
 
 int trtexec_main(std::span<const std::string> words);
 int benchmark_model_main(std::span<const std::string> words);
+int imagenet_main(std::span<const std::string> words);
 
 /// Prints a line and flushes it, so that it keeps its place among the lines on standard error.
 void say(std::string_view line);

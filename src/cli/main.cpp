@@ -86,8 +86,8 @@ void add_class_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--labels", arguments.labels, "Name the classes, one to a line")->type_name("FILE");
   add_entry_option(command, arguments.options.metadata, kScoresEntry,
                    "Say whether the output needs a softmax (default: by its last operator)")
-      ->type_name("")
-      ->check(CLI::IsMember({"logits", "probabilities"}));
+      ->type_name("logits|probabilities")
+      ->check(CLI::IsMember({"logits", "probabilities"}).description(""));
 }
 
 void add_rate_option(CLI::App& command, Arguments& arguments) {
@@ -270,6 +270,7 @@ struct StandIn {
 constexpr StandIn kStandIns[] = {
     {"trtexec", "Stand in for TensorRT's trtexec", trtexec_main},
     {"benchmark_model", "Stand in for TFLite's or TensorFlow's benchmark_model", benchmark_model_main},
+    {"imagenet", "Stand in for jetson-inference's imagenet", imagenet_main},
 };
 
 int parse_and_run(int count, char** words) {

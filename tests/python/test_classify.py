@@ -43,6 +43,14 @@ def test_published_classifiers_name_their_pictures(command, published, name, opt
     assert best["probability"] == pytest.approx(reference.max() / (256 if case["quantized"] else 1), abs=0.02)
 
 
+def test_imagenet_gives_other_formats_caffes_values_and_bytes_as_they_are(command, published):
+    def report(name):
+        return command("imagenet", "--model=model.tflite", "picture.ppm", cwd=published / name).stdout
+
+    assert "bgr --scale 1 --mean 104.00698793,116.66876762,122.67891434" in report("resnet_cifar_classifier")
+    assert "% class #286 " in report("mobilenet_uint_classifier")
+
+
 def test_real_values_are_quantised_for_an_integer_input(published):
     folder = published / "mobilenet_uint_classifier"
     engine = strop.load(folder / "model.tflite", recipe="inception", tune=False)
