@@ -74,8 +74,8 @@ Taps weighted_taps(const Curve& curve, std::int64_t size, double step, std::int6
   const double centre = (static_cast<double>(index) + 0.5) * step;
   const double widening = std::max(step, 1.0);
   const double reach = curve.radius * widening;
-  Taps taps = {.first = std::max<std::int64_t>(static_cast<std::int64_t>(centre - reach + 0.5), 0)};
-  const std::int64_t end = std::min(static_cast<std::int64_t>(centre + reach + 0.5), size);
+  Taps taps = {.first = std::max<std::int64_t>(std::lround(centre - reach), 0)};
+  const std::int64_t end = std::min<std::int64_t>(std::lround(centre + reach), size);
 
   std::vector<double> heights;
   double total = 0;
