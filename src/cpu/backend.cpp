@@ -54,7 +54,7 @@ class CpuBackend final : public Backend {
       drop_unsuitable(offers, problem.node);
       const bool can_tune = options_.tuner != nullptr && is_plain_float(problem.node);
       chosen = offers.begin() + (can_tune ? tune(problem, offers, may_time, progress) : 0);
-      name = chosen->tactic->name;
+      name = name.empty() ? chosen->tactic->name : name;
     }
     return *chosen->tactic;
   }

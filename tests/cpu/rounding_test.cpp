@@ -94,6 +94,12 @@ TEST(PairedProducts, BearLargeChannelsThatMeetSmallWeights) {
             3e-6);
 }
 
+TEST(PairedProducts, KeepAnOutlierOutOfColumnsThatIgnoreIt) {
+  EXPECT_LT(paired_error([](std::int64_t i, std::int64_t k) { return k == 7 && i % 3 != 0 ? 1e6F : 1; },
+                         [](std::int64_t k, std::int64_t j) { return k == 7 && j % 2 == 0 ? 0.0F : 1; }),
+            3e-6);
+}
+
 TEST(Backend, KeepsSumsOfWholeNumbersExact) {
   RandomCase test(2);
   const auto whole = [&](const Shape& shape) {

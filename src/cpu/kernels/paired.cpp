@@ -12,16 +12,23 @@ constexpr int kVectorsPerThird = kPerGroup / kLanes;
 /// The rows that are prepared side by side, so that their chains of dependent sums overlap.
 constexpr int kRowsAtOnce = 4;
 
-/// Gathers some rows with their factors, and gives the sum of squares of each.
+/// Beyond these, squares may have left the range of floats.
+constexpr float kSmallestSum = 1e-28F;
+constexpr float kLargestSum = 1e37F;
+
+/// A row is lopsided if its sum of squares is that of fewer equal terms than this.
+constexpr float kFewestWeightyTerms = 4;
+
+/// Gathers some rows with their factors, notes those that are lopsided, and leaves the sum of squares of each
+/// in place of its scale.
 template <int kRows>
-HWY_INLINE void gather_rows(const Product& source, std::int64_t first_row, const float* factors, float* to,
-                            std::int64_t stride, float* sums_of_squares) {
+HWY_INLINE void gather_rows(const Product& source, std::int64_t first_row, const float* factors,
+                            const PairedRows& rows) {
   const float* a[kRows];
-  Vector squares[kRows];
-  unroll<kRows>([&](auto row) {
-    a[row] = row_of_a(source, first_row + row);
-    squares[row] = zero();
-  });
+  Vector squares[4] = {zero(), zero(), zero(), zero()};
+  Vector magnitudes[4] = {zero(), zero(), zero(), zero()};
+  unroll<kRows>([&](auto row) { a[row] = row_of_a(source, first_row + row); });
+  float* to = rows.data + first_row * rows.stride;
   for (std::int64_t i = 0; i < source.segment_count; ++i) {
     const Segment segment = source.segments[i];
     for_each_vector(segment.length, [&](std::int64_t k, auto lanes) {
@@ -29,13 +36,25 @@ HWY_INLINE void gather_rows(const Product& source, std::int64_t first_row, const
       unroll<kRows>([&](auto row) {
         const Vector terms = lanes.load(a[row] + segment.offset + k) * factor;
         squares[row] = hn::MulAdd(terms, terms, squares[row]);
-        AllLanes::store(terms, to + row * stride + k);  // zeros past the end, for which rows have room
+        magnitudes[row] = magnitudes[row] + hn::Abs(terms);
+        AllLanes::store(terms, to + row * rows.stride + k);  // zeros past the end, for which rows have room
       });
     });
     factors += segment.length;
     to += segment.length;
   }
-  unroll<kRows>([&](auto row) { sums_of_squares[row] = sum_of_lanes(squares[row]); });
+  float sums_of_squares[4];
+  float sums[4];
+  sum_four(squares, sums_of_squares);
+  sum_four(magnitudes, sums);
+  unroll<kRows>([&](auto row) {
+    rows.scales[first_row + row] = sums_of_squares[row];
+    const bool is_even = kFewestWeightyTerms * sums_of_squares[row] <= sums[row] * sums[row] &&
+                         sums_of_squares[row] < kLargestSum;
+    if (!is_even) [[unlikely]] {
+      rows.lopsided[++rows.lopsided[0]] = first_row + row;
+    }
+  });
 }
 
 /// The exponent of a power of two near a row's root mean square; the least there is, for a row of zeros.
@@ -43,10 +62,10 @@ HWY_INLINE int exponent_of_row(const float* row, std::int64_t depth, float sum_o
   const auto exponent_of = [](float x) {
     return static_cast<int>(__builtin_bit_cast(std::uint32_t, x) >> 23 & 255) - 127;
   };
-  if (sum_of_squares > 1e-28F && sum_of_squares < 1e37F) [[likely]] {
+  if (sum_of_squares > kSmallestSum && sum_of_squares < kLargestSum) [[likely]] {
     return (exponent_of(sum_of_squares / static_cast<float>(depth)) + 1) >> 1;
   }
-  // The squares have left the range of floats.
+
   Vector largest = zero();
   for_each_vector(
       depth, [&](std::int64_t k, auto lanes) { largest = hn::Max(largest, hn::Abs(lanes.load(row + k))); });
@@ -90,6 +109,7 @@ HWY_FLATTEN void prepare_rows(const Product& source, const float* factors, const
   }
   // Arranging lags behind gathering, so that it reads what has left the store queue and is still in cache.
   std::int64_t arranged = 0;
+  rows.lopsided[0] = 0;
   const auto arrange_up_to = [&](std::int64_t end) {
     for (; arranged < end; ++arranged) {
       float* row = rows.data + arranged * rows.stride;
@@ -100,12 +120,11 @@ HWY_FLATTEN void prepare_rows(const Product& source, const float* factors, const
   };
   std::int64_t row = 0;
   for (; row + kRowsAtOnce <= source.rows; row += kRowsAtOnce) {
-    gather_rows<kRowsAtOnce>(source, row, factors, rows.data + row * rows.stride, rows.stride,
-                             rows.scales + row);
+    gather_rows<kRowsAtOnce>(source, row, factors, rows);
     arrange_up_to(row);
   }
   for (; row < source.rows; ++row) {
-    gather_rows<1>(source, row, factors, rows.data + row * rows.stride, rows.stride, rows.scales + row);
+    gather_rows<1>(source, row, factors, rows);
   }
   arrange_up_to(source.rows);
 }

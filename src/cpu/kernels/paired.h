@@ -26,10 +26,13 @@ struct PairedRows {
   std::int64_t stride = 0;
   float* scales = nullptr;       ///< what undoes each row's scaling
   float* cross_terms = nullptr;  ///< each row's sum of a0 a1
+  /// The number of lopsided rows, and then which they are: those in which a few terms outweigh all the
+  /// others. Pairing would spread the rounding of those few into columns that give them no weight.
+  std::int64_t* lopsided = nullptr;
 };
 
 /// Here a is PairedRows::data, and b has three rows for each triple: a pair, and then a single. Until the
-/// part of the sum that has a `finish`, c holds scaled sums.
+/// part of the sum that has a `finish`, c holds scaled sums. With no triples, it only finishes those.
 struct PairedProduct : Product {
   std::int64_t triples = 0;
   const float* row_scales = nullptr;

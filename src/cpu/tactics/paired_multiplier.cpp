@@ -47,6 +47,8 @@ struct ScaledPanel {
   }
 };
 
+constexpr Finish kNothing;
+
 /// The packed form is the factor of each term, and then for each panel its cross terms, scales and triples.
 class PairedMultiplier final : public Multiplier {
  public:
@@ -55,9 +57,13 @@ class PairedMultiplier final : public Multiplier {
       : Multiplier(cut_into_panels(columns, machine), 2 + round_up(depth_of(segments), 3), machine.lanes(),
                    round_up(depth_of(segments), Triples::kPerGroup)),
         kernels_(kernels<PairedKernels>(machine.isa)),
+        plain_kernels_(kernels<ProductKernels>(machine.isa)),
         depth_(depth_of(segments)),
         segments_(cut_segments(segments, {0, depth_})),
         row_stride_(round_up(depth_, Triples::kGroupFloats) + Triples::kPerGroup) {
+    for (std::int64_t group = 0; group < depth_; group += Triples::kGroupFloats) {
+      first_thirds_.push_back({group, std::min(Triples::kPerGroup, ceil_div(depth_ - group, 3))});
+    }
     const Range groups = {0, ceil_div(depth_, Triples::kGroupFloats)};
     for_each_block(groups, ceil_div(block_depth(usual_rows, machine), Triples::kGroupFloats),
                    [&](Range block) {
@@ -82,7 +88,7 @@ class PairedMultiplier final : public Multiplier {
   }
 
   std::int64_t scratch_floats(std::int64_t rows) const override {
-    return rows * row_stride_ + round_up(2 * rows, 16);
+    return rows * row_stride_ + round_up(4 * rows + 2, 16);
   }
 
   void prepare(const Product& product, const float* packed, float* scratch) const override {
@@ -94,7 +100,6 @@ class PairedMultiplier final : public Multiplier {
 
   void multiply(const Product& whole, std::int64_t panel, const float* packed,
                 float* scratch) const override {
-    static constexpr Finish kNothing;
     const PairedRows rows = rows_in(scratch, whole.rows);
     const std::int64_t width = width_of(panel);
     const float* header = packed + start_of(panel);
@@ -111,12 +116,39 @@ class PairedMultiplier final : public Multiplier {
       product.finish = is_last && whole.finish == nullptr ? &kNothing : product.finish;
       kernels_.multiply(product);
     }
+    for (const std::int64_t row : std::span(rows.lopsided + 1, rows.lopsided[0])) {
+      redo_unpaired(product, row, rows, header + 2 * width);
+    }
   }
 
  private:
   PairedRows rows_in(float* scratch, std::int64_t rows) const {
     float* after = scratch + rows * row_stride_;
-    return {scratch, row_stride_, after, after + rows};
+    return {scratch, row_stride_, after, after + rows, reinterpret_cast<std::int64_t*>(after + 2 * rows)};
+  }
+
+  /// Computes a row of a finished product again as a plain sum, over each member of the triples in turn.
+  void redo_unpaired(PairedProduct product, std::int64_t row, const PairedRows& rows,
+                     const float* triples) const {
+    const std::int64_t c_row = product.c_rows != nullptr ? product.c_rows[row] : row;
+    product.rows = 1;
+    product.c_rows = &c_row;
+    Product plain = product;
+    plain.segments = first_thirds_.data();
+    plain.segment_count = std::ssize(first_thirds_);
+    plain.a_offsets = nullptr;
+    plain.b_stride = 3 * product.b_stride;
+    plain.finish = nullptr;
+    for (int member = 0; member < 3; ++member) {
+      plain.a = rows.data + row * rows.stride + member * Triples::kPerGroup;
+      plain.b = triples + member * product.b_stride;
+      plain.accumulate = member > 0;
+      plain_kernels_.multiply(plain);
+    }
+    product.triples = 0;
+    product.accumulate = true;
+    product.row_scales += row;
+    kernels_.multiply(product);
   }
 
   /// Evens out the rows of weights, and has the left side take up their scales: a large input that meets
@@ -143,8 +175,7 @@ class PairedMultiplier final : public Multiplier {
     const std::int64_t width = panel.width;
     std::vector<double> cross_terms(width);
     float* row = std::ranges::copy(panel.scales, to + width).out;
-    for (std::int64_t group = 0; group < depth_; group += Triples::kGroupFloats) {
-      const std::int64_t triples = std::min(Triples::kPerGroup, ceil_div(depth_ - group, 3));
+    for (const auto& [group, triples] : first_thirds_) {
       for (std::int64_t first = group; first < group + triples; ++first) {
         const float* pair = row;
         for (std::int64_t k = first; k < first + 3 * triples; k += triples) {
@@ -159,10 +190,12 @@ class PairedMultiplier final : public Multiplier {
   }
 
   const PairedKernels& kernels_;
+  const ProductKernels& plain_kernels_;
   std::int64_t depth_;
   std::vector<Segment> segments_;
   std::int64_t row_stride_;
-  std::vector<Range> blocks_;  ///< of triples
+  std::vector<Segment> first_thirds_;  ///< of the groups of a prepared row
+  std::vector<Range> blocks_;          ///< of triples
 };
 
 }  // namespace
