@@ -40,8 +40,12 @@ const Bands* bands_of(const PreparedLayer& layer) {
 
 /// Adds a later layer's description to that of the chain so far.
 void append(Layer& chain, const Layer& layer) {
-  chain.name += " + " + layer.name;
-  chain.sources.insert(chain.sources.end(), layer.sources.begin(), layer.sources.end());
+  for (const std::string& source : layer.sources) {
+    if (std::ranges::find(chain.sources, source) == chain.sources.end()) {
+      chain.name += (chain.sources.empty() ? "" : " + ") + source;
+      chain.sources.push_back(source);
+    }
+  }
   chain.type = chain.type.ends_with(layer.type) ? chain.type : chain.type + " > " + layer.type;
   chain.tactic += " > " + layer.tactic;
   chain.outputs = layer.outputs;
