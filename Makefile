@@ -10,7 +10,7 @@ CPP_FILES = $(shell find include src tests python bench -name '*.h' -o -name '*.
 
 export PYTHONPATH := $(abspath $(BUILD)/python)
 
-.PHONY: build demo test sanitize bench lint format configure
+.PHONY: build demo test sanitize emulate bench lint format configure
 
 build: configure
 	cmake --build $(BUILD) --target strop_shared strop_cli strop_python
@@ -24,6 +24,15 @@ test: configure
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest
+
+emulate: configure
+	$(SETUP) emulate
+	cmake --build $(BUILD) --target test_cpu
+	cmake -S tests/aarch64 -B build/aarch64 -G Ninja --log-level=WARNING
+	cmake --build build/aarch64 --target test_cpu
+	qemu-x86_64 -cpu Haswell $(BUILD)/src/cpu/test_cpu --gtest_brief=1
+	qemu-x86_64 -cpu Nehalem $(BUILD)/src/cpu/test_cpu --gtest_brief=1
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/cpu/test_cpu --gtest_brief=1
 
 sanitize:
 	$(SETUP)

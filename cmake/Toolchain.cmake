@@ -18,6 +18,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overflow)
 endif()
 
+# Sets the optimisation of a release build for the current folder and those below it, unless a
+# preset or the user has chosen other flags.
+function(strop_optimise level)
+  string(REGEX REPLACE "^-O[23] -DNDEBUG$" "${level} -DNDEBUG" flags "${CMAKE_CXX_FLAGS_RELEASE}")
+  set(CMAKE_CXX_FLAGS_RELEASE "${flags}" PARENT_SCOPE)
+endfunction()
+
+# Only the kernels and a few loops over weights gain from -O3, and they ask for it.
+strop_optimise(-O2)
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})

@@ -1,3 +1,5 @@
+strop_optimise(-O1)
+
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -3,6 +3,11 @@ strop_component(cpu USES strop_plan strop_reference Threads::Threads)
 file(GLOB tactics CONFIGURE_DEPENDS tactics/*.cpp)
 target_sources(strop_cpu PRIVATE ${tactics})
 target_compile_options(strop_cpu PRIVATE $<$<CONFIG:Release>:-O2>)
+# In a unity build, the tactics are a translation unit of their own.
+get_target_property(sources strop_cpu SOURCES)
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP backend)
+set_source_files_properties(${tactics} PROPERTIES UNITY_GROUP tactics)
+set_target_properties(strop_cpu PROPERTIES UNITY_BUILD_MODE GROUP)
 
 # The kernels are written once, and compiled for each of these instruction sets, from narrow to wide.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -10,6 +15,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   set(STROP_ISAS sse4 avx2 avx512 CACHE STRING "The instruction sets to compile kernels for")
 endif()
+# Highway marks its NEON functions as needing the crypto extension; the kernels use none of it.
+set(neon_flags -march=armv8-a+crypto)
 set(sse4_flags -msse4.2)
 set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mprfchw)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
@@ -21,6 +28,7 @@ target_compile_definitions(strop_cpu PUBLIC "STROP_BUILT_ISAS=${built_isas}")
 # Only Highway's headers are used.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
+list(GET STROP_ISAS -1 widest_isa)
 foreach(isa ${STROP_ISAS})
   set(target strop_kernels_${isa})
   add_library(${target} OBJECT ${kernels})
@@ -30,6 +38,12 @@ foreach(isa ${STROP_ISAS})
                              HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
   # Below -O3, GCC keeps the sums of a tile in memory.
   target_compile_options(${target} PRIVATE ${${isa}_flags} -O3 -fno-math-errno -fno-trapping-math)
+  # What GCC inlines depends on the size of the translation unit, so a kernel's is the same in every build.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+  # One reading of the kernels is enough for clang-tidy, which takes its work from compile_commands.json.
+  if(NOT isa STREQUAL widest_isa)
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
   target_sources(strop_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
   if(STROP_TESTS AND isa MATCHES "avx")
     add_test(NAME ${isa}_symbols COMMAND_EXPAND_LISTS

@@ -26,7 +26,7 @@ std::string_view environment(const char* name) {
 }
 
 fs::path cache_root() {
-  if (const fs::path chosen = environment("STROP_CACHE_DIR"); !chosen.empty()) {
+  if (fs::path chosen = environment("STROP_CACHE_DIR"); !chosen.empty()) {
     return chosen;
   }
   if (const fs::path caches = environment("XDG_CACHE_HOME"); caches.is_absolute()) {

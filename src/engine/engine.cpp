@@ -31,6 +31,23 @@ NamedTensors name_results(const Ports& ports, std::vector<Tensor> results) {
   return named;
 }
 
+/// Turns the use of one context by two threads at once into an error.
+class ExclusiveUse {
+ public:
+  explicit ExclusiveUse(std::atomic_flag& in_use) : in_use_(in_use) {
+    require(!in_use_.test_and_set(std::memory_order_acquire),
+            "the context is in use by another thread; give each thread its own");
+  }
+  ExclusiveUse(const ExclusiveUse&) = delete;
+  ExclusiveUse& operator=(const ExclusiveUse&) = delete;
+  ~ExclusiveUse() { in_use_.clear(std::memory_order_release); }
+
+ private:
+  std::atomic_flag& in_use_;
+};
+
+}  // namespace
+
 /// Idle runners, which threads take and put back without a lock.
 class RunnerPool {
  public:
@@ -77,23 +94,6 @@ class RunnerPool {
 
   std::array<std::atomic<Runner*>, kSlots> slots_ = {};
 };
-
-/// Turns the use of one context by two threads at once into an error.
-class ExclusiveUse {
- public:
-  explicit ExclusiveUse(std::atomic_flag& in_use) : in_use_(in_use) {
-    require(!in_use_.test_and_set(std::memory_order_acquire),
-            "the context is in use by another thread; give each thread its own");
-  }
-  ExclusiveUse(const ExclusiveUse&) = delete;
-  ExclusiveUse& operator=(const ExclusiveUse&) = delete;
-  ~ExclusiveUse() { in_use_.clear(std::memory_order_release); }
-
- private:
-  std::atomic_flag& in_use_;
-};
-
-}  // namespace
 
 struct Context::Impl {
   Impl(std::shared_ptr<const Network> network, std::optional<std::uint64_t> given_seed)

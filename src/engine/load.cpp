@@ -200,7 +200,7 @@ class Loader {
                                             .build = here_.build,
                                             .log = log_};
     const auto tuner = std::make_shared<TimingTuner>(settings, std::move(timings));
-    const auto network = std::make_shared<const Network>(std::move(blueprint), tuner, log_);
+    auto network = std::make_shared<const Network>(std::move(blueprint), tuner, log_);
     tuner->on_progress(options_.progress);
     network->prepare();
     tuner->on_progress(nullptr);
@@ -249,9 +249,7 @@ class Loader {
     return cache_ ? &*cache_ : nullptr;
   }
 
-  Origin origin_of(const Model& model) const {
-    return {path_.filename().string(), model.description()};
-  }
+  Origin origin_of(const Model& model) const { return {path_.filename().string(), model.description()}; }
 
   void warn(const std::string& message) const {
     if (options_.warn) {

@@ -26,6 +26,7 @@ std::vector<double> apportion(std::span<const Timeline::Event> events, std::size
     bool is_end;
     std::size_t layer;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): Clang 14 sees a 0 in the comparison that it generates
     auto operator<=>(const Edge&) const = default;
   };
   std::vector<Edge> edges;

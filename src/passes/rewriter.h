@@ -26,8 +26,8 @@ struct Patch {
   Patch() = default;
 
   /// Replaces the output of the node that the rule was shown.
-  Patch(Value* result)
-      : replacements{{nullptr, result}} {}  // NOLINT(google-explicit-constructor): the usual patch
+  // NOLINTNEXTLINE(google-explicit-constructor): the usual patch
+  Patch(Value* result) : replacements{{nullptr, result}} {}
 
   /// The rule matched, but may not act; the log says why.
   static Patch declined(std::string_view reason);

@@ -211,7 +211,7 @@ Tensor apply_in(Function function, Tensors operands) {
 Tensor blockwise(const Call& call, const std::function<Tensor(Tensors)>& body) {
   constexpr std::int64_t kBlockElements = 8192;
 
-  const Tensor result(call.dtype(), call.shape());
+  Tensor result(call.dtype(), call.shape());
   Shape shape = result.shape();
   shape.insert(shape.begin(), 1);
   std::vector<Strides> strides;

@@ -1,3 +1,5 @@
+strop_optimise(-O1)
+
 find_package(nlohmann_json REQUIRED)
 
 strop_component(report USES strop_measure strop_classify nlohmann_json::nlohmann_json)

@@ -182,6 +182,7 @@ TEST(TypedElementwise, AppliesFunctionsToIntegersBooleansAndComparisons) {
         }
         const Shape shape = test.shape(test.between(0, 3), test.chance(0.05) ? 8000 : 300);
         std::vector<Value*> operands;
+        operands.reserve(arity(function));
         for (int i = 0; i < arity(function); ++i) {
           operands.push_back(numbers(test, function == Function::select && i == 0 ? DType::boolean : dtype,
                                      narrowed(test, shape)));

@@ -98,9 +98,9 @@ TEST(Planner, CallersThatCompeteForWorkersGetTheSameBits) {
     WeightStore store;
     const auto plan = plan_at_random(network, Machine::local(4), store);
     const Tensor expected = run_plan(*plan, network.graph, network.inputs).front();
-    std::vector<std::jthread> callers;
-    for (int caller = 0; caller < 3; ++caller) {
-      callers.emplace_back([&] {
+    std::vector<std::jthread> callers(3);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
         for (int run = 0; run < 10; ++run) {
           expect_close(run_plan(*plan, network.graph, network.inputs).front(), expected, 0);
         }

@@ -111,7 +111,7 @@ std::vector<Encoded> encodings() {
   const Type flag = {DType::boolean, {}};
   const Window window = {{1, 2, 3, 4, 5}};
   const auto subgraph = [](const std::vector<Type>& inputs) {
-    const auto identity = std::make_shared<Graph>();
+    auto identity = std::make_shared<Graph>();
     for (const Type& type : inputs) {
       identity->add_input("", type);
     }
@@ -153,7 +153,7 @@ std::vector<Encoded> encodings() {
       {op::Attention{2, true}, {x, x, x}, "1d 80 80 80 80 04 01"},
       {op::Recurrent{op::Cell::gru_reset_first, true},
        {f32({1, 2, 6}), f32({2, 6}), x, f32({2})},
-       "1e 02 01"},
+       "1e 02 01 00"},
       {op::Resize{{{3, 0, 2, 0}},
                   op::Interpolation::cubic,
                   op::Coordinates::crop,

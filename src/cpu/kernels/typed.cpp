@@ -17,6 +17,7 @@ template <class Formula, class Result, class... Operands>
 HWY_FLATTEN void map_elements(const void* const* operands, void* results, std::int64_t count) {
   const auto loop = [count](Result* HWY_RESTRICT to, const Operands* HWY_RESTRICT... from) {
     for (std::int64_t i = 0; i < count; ++i) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 elements are numbers, and keep their sign
       to[i] = static_cast<Result>(Formula()(from[i]...));
     }
   };

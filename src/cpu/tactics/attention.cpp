@@ -225,7 +225,8 @@ std::optional<Cost> assess_attention(const Problem& problem) {
   }
   const Shape result = problem.output_shape();
   const Shape keys = problem.input_shape(1);
-  const auto scores = static_cast<double>(element_count(result) / result.back() * keys.end()[-2]);
+  const std::int64_t queries = element_count(result) / result.back();
+  const auto scores = static_cast<double>(queries * keys.end()[-2]);
   return Cost{problem.machine.seconds_for(scores * static_cast<double>(keys.back() + result.back() + 20))};
 }
 

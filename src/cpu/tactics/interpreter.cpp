@@ -91,6 +91,7 @@ void Interpreter::compile(const Program& program, Isa isa) {
     }
   }
   std::vector<Place> places;
+  places.reserve(program.input_count + program.instructions.size());
   for (int input = 0; input < program.input_count; ++input) {
     places.push_back({.tensor = input});
   }

@@ -72,6 +72,7 @@ struct LaneTables {
 std::vector<reference::Resampling> resamplings_of(const Problem& problem) {
   const Shape shape = problem.input_shape(0);
   std::vector<reference::Resampling> axes;
+  axes.reserve(shape.size());
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     axes.push_back(reference::resampling(*problem.node.as<op::Resize>(), axis, shape[axis]));
   }

@@ -107,8 +107,8 @@ void WinogradTransforms::run_rest_of_epilogue(Range tiles, Range columns, const 
 
 double transform_seconds(const WinogradShape& shape, const Machine& machine) {
   const std::int64_t joined = neighbouring_phases(shape);
-  const auto input_passes =
-      static_cast<double>(shape.input_tiles_of({0, shape.tiles()}).size() * shape.input_phases() / joined);
+  const std::int64_t passes = shape.input_tiles_of({0, shape.tiles()}).size() * shape.input_phases() / joined;
+  const auto input_passes = static_cast<double>(passes);
   const auto input_vectors = static_cast<double>(ceil_div(joined * shape.geometry.channels, machine.lanes()));
   const auto output_vectors = static_cast<double>(shape.tiles() * shape.output_phases() *
                                                   ceil_div(shape.geometry.outputs, machine.lanes()));

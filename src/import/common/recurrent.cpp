@@ -139,8 +139,9 @@ RecurrentResult lstm(Builder& b, const RecurrentLayer& layer, const LstmOptions&
   Value* hidden = initial_hidden(b, layer);
   Value* cell = initial_state(b, layer, options.initial_cell, floor_div(size_at(projected, 2), Dim(4)));
   if (is_plain(layer) && is_plain(options)) {
-    return result_of(b.emit_all(op::Recurrent{op::Cell::lstm, layer.reverse, static_cast<float>(options.cell_clip)},
-                                {projected, layer.recurrent_weights, hidden, cell}));
+    return result_of(
+        b.emit_all(op::Recurrent{op::Cell::lstm, layer.reverse, static_cast<float>(options.cell_clip)},
+                   {projected, layer.recurrent_weights, hidden, cell}));
   }
   return loop_over_time(b, layer, projected, {hidden, cell},
                         [&](Builder& inner, Value* x, const States& last) {

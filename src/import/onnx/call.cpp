@@ -116,8 +116,8 @@ std::string_view Call::text(std::string_view name) {
   return take(name, AttributeType::text).text;
 }
 
-Integers Call::integers(std::string_view name, Integers fallback) {
-  return has(name) ? take(name, AttributeType::integers).integers : std::move(fallback);
+Integers Call::integers(std::string_view name, const Integers& fallback) {
+  return has(name) ? take(name, AttributeType::integers).integers : fallback;
 }
 
 std::vector<float> Call::reals(std::string_view name) {

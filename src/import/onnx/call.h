@@ -79,7 +79,7 @@ class Call {
   DType dtype(std::string_view name, DType fallback);  ///< 0 also asks for the fallback
   float real(std::string_view name, float fallback);
   std::string_view text(std::string_view name);
-  Integers integers(std::string_view name, Integers fallback = {});
+  Integers integers(std::string_view name, const Integers& fallback = {});
   std::vector<float> reals(std::string_view name);
   Names texts(std::string_view name);
   Operand constant(Builder& b, std::string_view name);

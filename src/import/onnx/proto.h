@@ -107,6 +107,7 @@ struct FunctionId {
   std::string_view name;
   std::string_view overload;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): Clang 14 sees a 0 in the comparison that it generates
   auto operator<=>(const FunctionId&) const = default;
 };
 

@@ -15,7 +15,7 @@ Scope::Scope(Shared& shared) : shared_(shared), opsets_(&shared.model.opsets) {}
 
 void Scope::define(std::string_view name, Operand operand) {
   if (!name.empty()) {
-    operands_.try_emplace(name, std::move(operand));
+    operands_.insert({name, std::move(operand)});
   }
 }
 

@@ -51,7 +51,7 @@ Dims without_first(const Dims& shape) {
 
 Dims declared_item_shape(Builder& b, const List& list) {
   const auto is_open = [](const Dim& size) { return is_less(size, 0) == true; };
-  const Dims shape = list.item_shape != nullptr ? b.dims_of(list.item_shape) : Dims{-1};
+  Dims shape = list.item_shape != nullptr ? b.dims_of(list.item_shape) : Dims{-1};
   require(std::ranges::none_of(shape, is_open), "the list is empty, and the shape of its items is unknown");
   return shape;
 }

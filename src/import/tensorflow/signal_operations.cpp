@@ -60,7 +60,8 @@ Value* tabulate(Builder& b, std::int64_t rows, std::int64_t columns, const Entry
   const Tensor table(DType::f32, {rows, columns});
   const std::span<float> values = table.values<float>();
   for (std::int64_t i = 0; i < table.size(); ++i) {
-    values[i] = static_cast<float>(entry(static_cast<double>(i / columns), static_cast<double>(i % columns)));
+    const std::int64_t row = i / columns;
+    values[i] = static_cast<float>(entry(static_cast<double>(row), static_cast<double>(i % columns)));
   }
   return b.constant(table);
 }

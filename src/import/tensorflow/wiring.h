@@ -19,6 +19,7 @@ struct Edge {
   int node = 0;
   int output = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): Clang 14 sees a 0 in the comparison that it generates
   auto operator<=>(const Edge&) const = default;
 };
 

@@ -22,9 +22,10 @@ enum class Elements : std::uint8_t {
 
 /// Lets an operator return either plain tensors or operands of any kind.
 struct Results {
-  Results(const Values& values)
-      : operands(values.begin(), values.end()) {}                // NOLINT(google-explicit-constructor)
-  Results(Operands operands) : operands(std::move(operands)) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTBEGIN(google-explicit-constructor)
+  Results(const Values& values) : operands(values.begin(), values.end()) {}
+  Results(Operands operands) : operands(std::move(operands)) {}
+  // NOLINTEND(google-explicit-constructor)
 
   Operands operands;
 };
