@@ -4,9 +4,7 @@
 from __future__ import annotations
 
 import argparse
-import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -17,6 +15,7 @@ import numpy as np
 
 import strop
 from runtimes import Call, Shapes, shapes_of, usual_feeds
+from startup import isolated, peak_megabytes
 from versus import median_milliseconds
 
 SECONDS = 0.5
@@ -64,17 +63,14 @@ def pool_figures(paths: list[Path]) -> Iterator[str]:
         yield f"{path.stem}: beside a busy neighbour, over its fair share: {disturbed / fair:.2f}"
 
 
-def time_and_memory(path: Path, shapes: Shapes) -> tuple[float, int]:
-    return median_milliseconds([caller(path, 1, shapes)], SECONDS), resource.getrusage(
-        resource.RUSAGE_SELF
-    ).ru_maxrss
+def time_and_memory(path: Path, shapes: Shapes) -> tuple[float, float]:
+    return median_milliseconds([caller(path, 1, shapes)], SECONDS), peak_megabytes()
 
 
 def growth_figures(path: Path, axis: int) -> str:
     usual = shapes_of(usual_feeds(path))
     tenfold = {name: (*shape[:axis], 10 * shape[axis], *shape[axis + 1 :]) for name, shape in usual.items()}
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
-        small, large = (fresh.apply(time_and_memory, (path, shapes)) for shapes in (usual, tenfold))
+    small, large = (isolated(time_and_memory, path, shapes) for shapes in (usual, tenfold))
     growth = f"{large[0] / small[0]:.1f} in time, {large[1] / small[1]:.1f} in peak memory"
     return f"{path}, axis {axis} ten times as long: {growth}"
 

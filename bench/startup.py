@@ -55,12 +55,17 @@ def build(model: Path, feeds: Feeds, threads: int, engine: Path, timings: Path |
     return elapsed
 
 
+def peak_megabytes() -> float:
+    """Of this process alone; getrusage would count the one that it was started from."""
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
+
+
 def first_result(runtime: str, path: Path, feeds: Feeds, threads: int) -> tuple[float, float]:
     """The milliseconds from opening the file to the first result, and the peak memory in MB."""
     importlib.import_module(MODULES.get(runtime, runtime))
     elapsed = seconds(lambda: OPENERS[runtime](Setup(path, shapes_of(feeds), threads))(feeds)())
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return elapsed * 1e3, int(kibibytes) * 1024 / 1e6
+    return elapsed * 1e3, peak_megabytes()
 
 
 def latencies(engines: list[Path], feeds: Feeds, threads: int) -> list[float]:

@@ -125,6 +125,10 @@ def measure_set(name: str, args: argparse.Namespace) -> Iterator[Result]:
                     yield Result(row, *profile(args.strop, path, threads))
 
 
+def three_digits(number: float) -> str:
+    return f"{float(f'{number:.3g}'):g}"
+
+
 def table(results: Sequence[Result]) -> str:
     """A line for each model, with its thread counts side by side."""
     by_model: dict[str, list[Result]] = {}
@@ -134,7 +138,9 @@ def table(results: Sequence[Result]) -> str:
     lines = [["Model", *(PEER_NAMES[peer] for peer in peers), "Strop", "Speed-up", "Roofline"]]
     lines.append(["---"] * len(lines[0]))
     for name, runs in by_model.items():
-        times = [[f"{run.row.times[r]:.3g}" for run in runs if r in run.row.times] for r in (*peers, "strop")]
+        times = [
+            [three_digits(run.row.times[r]) for run in runs if r in run.row.times] for r in (*peers, "strop")
+        ]
         speedups = [f"{run.row.speedup:.2f}" + ("*" if run.row.fault else "") for run in runs]
         cells = [*times, speedups, [f"{run.roofline:.0%}" for run in runs]]
         lines.append([name, *(" / ".join(cell) or "-" for cell in cells)])

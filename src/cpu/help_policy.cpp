@@ -9,8 +9,9 @@ namespace {
 constexpr std::int64_t kLeastSampledRuns = 4;
 constexpr double kLeastSampledSeconds = 300e-6;
 
-/// Runs that take this long with help are never tried alone.
-constexpr double kLongRun = 1e-3;
+/// Runs that take this long with help are never tried alone: help costs them little, and a trial that came
+/// while the workers were still starting would cost them much.
+constexpr double kLongRun = 250e-6;
 
 /// Running alone must win by this much. A tie may only mean that the workers have yet to arrive.
 constexpr double kHandicapAlone = 1.08;
