@@ -16,6 +16,10 @@ namespace {
 constexpr double kWidestMisestimate = 1.6;
 constexpr std::size_t kMostCandidates = 5;
 
+/// A layer shorter than this is timed on one thread. It often ends up on one, and the traffic between cores
+/// varies more than its tactics differ.
+constexpr double kShortLayer = 50e-6;
+
 /// Leaves at least one offer, since a tactic with a condition always has a plain rival.
 void drop_unsuitable(std::vector<Offer>& offers, const Node& node) {
   std::map<decltype(Tactic::suits), bool> verdicts;
@@ -62,6 +66,9 @@ class CpuBackend final : public Backend {
   /// The position of the tuner's choice among the offers.
   std::ptrdiff_t tune(const Problem& problem, const std::vector<Offer>& offers, bool may_time,
                       double progress) const {
+    Machine machine = machine_;
+    machine.threads = offers.front().cost.seconds < kShortLayer ? 1 : machine_.threads;
+    const Problem timed = {problem.node, machine, problem.model_bytes};
     std::vector<Candidate> candidates;
     std::vector<std::ptrdiff_t> positions;
     bool one_needs_no_workspace = false;
@@ -70,7 +77,7 @@ class CpuBackend final : public Backend {
                              offer.cost.seconds <= kWidestMisestimate * offers.front().cost.seconds;
       if (promising || (!one_needs_no_workspace && offer.cost.workspace_bytes == 0)) {
         candidates.push_back({offer.tactic->name, offer.cost.seconds, offer.cost.workspace_bytes,
-                              [&] { return make_trial(problem, *offer.tactic); }});
+                              [&] { return make_trial(timed, *offer.tactic); }});
         positions.push_back(&offer - offers.data());
         one_needs_no_workspace |= offer.cost.workspace_bytes == 0;
       }

@@ -42,8 +42,9 @@ class Planner {
       if (!has_no_results(*node)) {
         const Problem problem = {*node, machine, model_bytes_};
         const std::vector<Offer> offers = offers_for(problem);
-        const Tactic& tactic = choose(problem, offers);
-        chosen_[node] = *std::ranges::find(offers, &tactic, &Offer::tactic);
+        // Whatever is chosen is no slower than the cheapest offer. Going by that estimate also keeps the
+        // chance of a close race out of the schedule.
+        chosen_[node] = {&choose(problem, offers), offers.front().cost};
       }
     }
     placement_ = place(graph, [&](const Node& node) {
