@@ -139,6 +139,10 @@ class ChannelwiseWindow {
       line.source_count = count;
       line.first_pixel += positions.begin * line.step;
       line.count = phases_.size() == 1 ? pixels.size() : ceil_div(pixels.size() - index, line.row_step);
+      // The kernel reads on for outputs that it drops, but in a chain of bands those pixels do not exist.
+      const std::int64_t end =
+          line.first_pixel + (line.count - 1) * line.step + (line.taps - 1) * line.dilation + 1;
+      line.source_width = std::clamp<std::int64_t>(end, 0, line.source_width);
       line.result = frame.at(output_.buffer, output_.offset + (pixels.begin + index) * line.result_pitch);
       line.finish = epilogue_.finish(pixels.begin + index, 0, frame);
       if (!scales_.empty()) {
