@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <deque>
 #include <exception>
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/stopwatch.h"
 #include "cpu/help_policy.h"
 #include "cpu/thread_pool.h"
 
@@ -45,12 +45,6 @@ class FlushDenormals {
 
   std::uint64_t saved_ = mode();
 };
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 constexpr LayerTime kNotRun = {std::numeric_limits<double>::infinity(), 0};
 
@@ -93,9 +87,9 @@ class Executor final : public Execution {
     if (!times.empty()) [[unlikely]] {
       run_timed(times);
     } else if (seats_.size() > 1 && policy_.times_next_run()) {
-      const Clock::time_point start = Clock::now();
+      const Stopwatch stopwatch;
       run_entries();
-      policy_.record(seconds_since(start));
+      policy_.record(stopwatch.seconds());
     } else {
       run_entries();
     }
@@ -130,10 +124,10 @@ class Executor final : public Execution {
       }
       const Schedule::Entry& work = executor.schedule_.entries[entry];
       try {
-        if (executor.timing_start_) [[unlikely]] {
-          const double begin = seconds_since(*executor.timing_start_);
+        if (executor.timing_) [[unlikely]] {
+          const double begin = executor.timing_->seconds();
           work.step.run(task, frame);
-          widen(times[work.layer], {begin, seconds_since(*executor.timing_start_)});
+          widen(times[work.layer], {begin, executor.timing_->seconds()});
         } else {
           work.step.run(task, frame);
         }
@@ -187,9 +181,9 @@ class Executor final : public Execution {
     for (Seat& seat : seats_) {
       std::ranges::fill(seat.times, kNotRun);
     }
-    timing_start_ = Clock::now();
+    timing_.emplace();
     run_entries();
-    timing_start_.reset();
+    timing_.reset();
     for (std::size_t layer = 0; layer < times.size(); ++layer) {
       times[layer] = kNotRun;
       for (const Seat& seat : seats_) {
@@ -205,7 +199,7 @@ class Executor final : public Execution {
   std::deque<Seat> seats_;
   const ThreadPool* pool_ = nullptr;  ///< that last helped
   std::vector<ThreadPool::Worker*> invited_ = std::vector<ThreadPool::Worker*>(schedule_.workers);
-  std::optional<Clock::time_point> timing_start_;
+  std::optional<Stopwatch> timing_;
   std::atomic<int> failed_entry_ = -1;
   std::exception_ptr failure_;
   alignas(kCacheLine) HelpPolicy policy_;  ///< apart from what workers read

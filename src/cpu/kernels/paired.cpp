@@ -103,10 +103,7 @@ HWY_INLINE float arrange_row(float* row, std::int64_t depth, Vector scale) {
 
 HWY_FLATTEN void prepare_rows(const Product& source, const float* factors, const PairedRows& shared_rows) {
   const PairedRows rows = shared_rows;  // a copy that stores cannot alias
-  std::int64_t depth = 0;
-  for (std::int64_t i = 0; i < source.segment_count; ++i) {
-    depth += source.segments[i].length;
-  }
+  const std::int64_t depth = term_count(source);
   // Arranging lags behind gathering, so that it reads what has left the store queue and is still in cache.
   std::int64_t arranged = 0;
   rows.lopsided[0] = 0;

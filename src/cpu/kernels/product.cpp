@@ -15,11 +15,7 @@ struct PlainMethod {
   static constexpr int prefetches_per_step(int vectors) { return (vectors * kLanes + 31) / 32; }
 
   static HWY_INLINE std::int64_t prefetches(const Product& product, int vectors) {
-    std::int64_t depth = 0;
-    for (std::int64_t i = 0; i < product.segment_count; ++i) {
-      depth += product.segments[i].length;
-    }
-    return depth * prefetches_per_step(vectors);
+    return term_count(product) * prefetches_per_step(vectors);
   }
 
   template <int kRows, int kVectors>

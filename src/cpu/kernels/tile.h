@@ -13,6 +13,15 @@ HWY_INLINE const float* row_of_a(const Product& product, std::int64_t row) {
   return product.a + (product.a_offsets != nullptr ? product.a_offsets[row] : row * product.a_stride);
 }
 
+/// The terms in each of the product's sums.
+HWY_INLINE std::int64_t term_count(const Product& product) {
+  std::int64_t count = 0;
+  for (std::int64_t i = 0; i < product.segment_count; ++i) {
+    count += product.segments[i].length;
+  }
+  return count;
+}
+
 HWY_INLINE std::int64_t row_of_c(const Product& product, std::int64_t row) {
   return product.c_rows != nullptr ? product.c_rows[row] : row;
 }
