@@ -15,7 +15,7 @@ if(STROP_TESTS)
   find_package(GTest REQUIRED)
 endif()
 
-foreach(folder base graph reference import passes plan cpu engine media classify measure report cli)
+foreach(folder base graph reference import passes plan cpu media calibrate engine classify measure report cli)
   add_subdirectory(src/${folder})
 endforeach()
 
