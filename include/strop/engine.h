@@ -15,6 +15,7 @@
 
 #include "strop/error.h"
 #include "strop/export.h"
+#include "strop/stream.h"
 #include "strop/tensor.h"
 
 namespace strop {
@@ -107,6 +108,11 @@ class STROP_API Context {
   /// Writes into `outputs`, which have the results' types and shapes and overlap nothing else. Allocates
   /// nothing if the shapes are the last run's and the model has no control flow or data-dependent size.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+
+  /// As `run`, for an engine on a GPU. The tensors refer to that GPU's memory, and the run is left on the
+  /// stream, after its earlier work. A model that needs the host makes the call wait for the run instead.
+  std::vector<Tensor> enqueue(std::span<const Tensor> inputs, Stream stream);
+  void enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream);
 
   /// Returns to the state before the first run.
   void reset();

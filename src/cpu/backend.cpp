@@ -34,7 +34,7 @@ void drop_unsuitable(std::vector<Offer>& offers, const Node& node) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Options options, std::shared_ptr<WeightStore> store)
+  CpuBackend(BackendOptions options, std::shared_ptr<WeightStore> store)
       : options_(std::move(options)), machine_(Machine::local(options_.threads)), store_(std::move(store)) {}
 
   std::unique_ptr<Plan> plan(const Graph& graph, bool tune) override {
@@ -89,14 +89,14 @@ class CpuBackend final : public Backend {
     return positions[options_.tuner->choose(problem.node.name(), key, candidates, may_time, progress)];
   }
 
-  Options options_;
+  BackendOptions options_;
   Machine machine_;
   std::shared_ptr<WeightStore> store_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(Options options, std::shared_ptr<WeightStore> store) {
+std::unique_ptr<Backend> make_backend(BackendOptions options, std::shared_ptr<WeightStore> store) {
   return std::make_unique<CpuBackend>(std::move(options), std::move(store));
 }
 

@@ -128,6 +128,16 @@ void Context::run(std::span<const Tensor> inputs, std::span<const Tensor> output
   impl_->runner.run(inputs, outputs);
 }
 
+std::vector<Tensor> Context::enqueue(std::span<const Tensor> inputs, Stream stream) {
+  const ExclusiveUse use(impl_->in_use);
+  return impl_->runner.enqueue(inputs, stream);
+}
+
+void Context::enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream) {
+  const ExclusiveUse use(impl_->in_use);
+  impl_->runner.enqueue(inputs, outputs, stream);
+}
+
 void Context::reset() {
   const ExclusiveUse use(impl_->in_use);
   impl_->runner.reset(seed_or_entropy(impl_->seed), 0);

@@ -8,7 +8,9 @@
 #include "base/hash.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
+#include "cpu/backend.h"
 #include "engine/cache.h"
+#include "engine/devices.h"
 #include "engine/engine_file.h"
 #include "engine/version.h"
 #include "graph/builder.h"
@@ -20,16 +22,15 @@ namespace {
 
 using NetworkPointer = std::shared_ptr<const Network>;
 
-Target target_of(const Options& options) {
+Target target_of(const Options& options, const Device& device) {
   constexpr int kMostThreads = 1024;
-  require(options.device == "cpu", "the device '{}' is not supported; the only one is cpu", options.device);
   require(options.precision == "fp32", "the precision '{}' is not supported; the only one is fp32",
           options.precision);
   require(options.threads >= 0 && options.threads <= kMostThreads,
           "threads must be from 1 to {}, or 0 for every core, not {}", kMostThreads, options.threads);
   require(options.tune_budget >= 0, "the tuning budget must be at least 0 seconds, not {}",
           options.tune_budget);
-  return {.device = cpu::device_name(),
+  return {.device = device.name(),
           .threads = options.threads > 0 ? options.threads : cpu::available_threads(),
           .version = std::string(version()),
           .build = std::string(build_id())};
@@ -77,7 +78,11 @@ void narrow_ports(Ports& ports, const Options& options) {
 class Loader {
  public:
   Loader(const std::filesystem::path& path, const Options& options)
-      : path_(path), options_(options), log_(options.log), here_(target_of(options)) {}
+      : path_(path),
+        options_(options),
+        log_(options.log),
+        device_(find_device(options.device)),
+        here_(target_of(options, device_)) {}
 
   NetworkPointer load() { return is_engine_file(path_) ? load_engine() : load_model(); }
 
@@ -200,7 +205,8 @@ class Loader {
                                             .build = here_.build,
                                             .log = log_};
     const auto tuner = std::make_shared<TimingTuner>(settings, std::move(timings));
-    auto network = std::make_shared<const Network>(std::move(blueprint), tuner, log_);
+    auto network = std::make_shared<const Network>(
+        std::move(blueprint), device_, BackendOptions{.threads = here_.threads, .tuner = tuner, .log = log_});
     tuner->on_progress(options_.progress);
     network->prepare();
     tuner->on_progress(nullptr);
@@ -263,6 +269,7 @@ class Loader {
   const std::filesystem::path& path_;
   const Options& options_;
   Log log_;
+  const Device& device_;
   Target here_;
   bool sought_cache_ = false;
   std::optional<Cache> cache_;

@@ -94,7 +94,7 @@ std::shared_ptr<const Lowering> LateLowerer::obtain(const Ports& ports, std::spa
       request.values[ports.inputs[index].name] = inputs[index].clone();
     }
   }
-  const std::shared_ptr<const Graph> graph = lower(*source_.model, request, context_->cpu.log);
+  const std::shared_ptr<const Graph> graph = lower(*source_.model, request, context_->options.log);
   return lowerings_.insert(key, std::make_shared<const Lowering>(graph, context_, WeightStore()));
 }
 

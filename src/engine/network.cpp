@@ -38,9 +38,10 @@ Bindings with_one_image(const Graph& graph, Bindings bindings) {
 
 }  // namespace
 
-Network::Network(Blueprint blueprint, std::shared_ptr<Tuner> tuner, Log log)
+Network::Network(Blueprint blueprint, const Device& device, BackendOptions options)
     : blueprint_(std::move(blueprint)), context_(std::make_shared<PlanningContext>()) {
-  context_->cpu = {.threads = target().threads, .tuner = std::move(tuner), .log = std::move(log)};
+  context_->device = &device;
+  context_->options = std::move(options);
   context_->check_unread = blueprint_.check_unread;
   if (blueprint_.graph) {
     general_ =
@@ -63,7 +64,7 @@ void Network::prepare() const {
     if (guessed == typical) {
       throw;
     }
-    context_->cpu.log("The model does not take a batch of one: {}", error.what());
+    context_->options.log("The model does not take a batch of one: {}", error.what());
   }
 }
 

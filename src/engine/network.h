@@ -6,16 +6,18 @@
 
 #include "engine/blueprint.h"
 #include "engine/lowering.h"
-#include "plan/tuner.h"
+#include "plan/device.h"
 
 namespace strop {
 
 /// All that the callers of one engine share: the ports, the graphs and their plans.
 class Network {
  public:
-  /// Runs use the blueprint's target, which must be this machine.
-  Network(Blueprint blueprint, std::shared_ptr<Tuner> tuner, Log log);
+  /// The blueprint's target must describe the device and the options.
+  Network(Blueprint blueprint, const Device& device, BackendOptions options);
 
+  const Device& device() const { return *context_->device; }
+  const BackendOptions& options() const { return context_->options; }
   const Origin& origin() const { return blueprint_.origin; }
   const Target& target() const { return blueprint_.target; }
   const Ports& ports() const { return blueprint_.ports; }
@@ -30,6 +32,11 @@ class Network {
 
   /// Finds or makes what runs inputs that have passed the ports' check.
   Selection select(std::span<const Tensor> inputs) const;
+
+  /// Whether `select` needs only the types and shapes of these inputs, and not their elements.
+  bool selects_by_shapes(std::span<const Tensor> inputs) const {
+    return general_ && bind_inputs(general_->graph(), inputs);
+  }
 
   /// The engine as it now stands.
   Blueprint blueprint() const;

@@ -9,12 +9,12 @@ namespace strop {
 Planner::Planner(std::shared_ptr<PlanningContext> context, WeightStore store)
     : context_(std::move(context)),
       store_(std::make_shared<WeightStore>(std::move(store))),
-      backend_(cpu::make_backend(context_->cpu, store_)),
+      backend_(context_->device->make_backend(context_->options, store_)),
       inherited_count_(store_->packed.size()) {}
 
 std::unique_ptr<Plan> Planner::plan(const Graph& graph, bool tune) {
   std::unique_ptr<Plan> plan = backend_->plan(graph, tune);
-  if (const Log& log = context_->cpu.log; log.enabled()) {
+  if (const Log& log = context_->options.log; log.enabled()) {
     log("Planned with {} of workspace; the packed weights take {}", format_bytes(plan->workspace_bytes()),
         format_bytes(store_->packed_bytes()));
   }

@@ -4,15 +4,14 @@
 #include <memory>
 #include <mutex>
 
-#include "cpu/backend.h"
-#include "plan/backend.h"
-#include "plan/weight_store.h"
+#include "plan/device.h"
 
 namespace strop {
 
 /// What the planners of one engine share.
 struct PlanningContext {
-  cpu::Options cpu;
+  const Device* device = nullptr;
+  BackendOptions options;
   /// Fails if the part of an engine file that loading leaves unread is damaged.
   std::function<void()> check_unread = [] {};
   /// Held for all planning, since back ends and the tuner take one call at a time.

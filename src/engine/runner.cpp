@@ -53,15 +53,8 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, Timeline* timeli
 }
 
 void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  const std::size_t count = network_->ports().outputs.size();
-  require(outputs.size() == count, "{} outputs are given, but the model has {}", outputs.size(), count);
-  for (std::size_t index = 0; index < count; ++index) {
-    const auto overlaps = [&](const Tensor& other) { return overlap(outputs[index], other); };
-    require(std::ranges::none_of(inputs, overlaps) && std::ranges::none_of(outputs.first(index), overlaps),
-            "output '{}' shares memory with an input or another output",
-            network_->ports().outputs[index].name);
-  }
-
+  check_apart(inputs, outputs);
+  const std::size_t count = outputs.size();
   select(inputs);
   if (in_stages_) {
     const std::vector<Tensor> results = run_in_stages(inputs, nullptr);
@@ -181,6 +174,17 @@ std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs, Timeli
   }
   results.resize(output_count);
   return results;
+}
+
+void Runner::check_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  const std::size_t count = network_->ports().outputs.size();
+  require(outputs.size() == count, "{} outputs are given, but the model has {}", outputs.size(), count);
+  for (std::size_t index = 0; index < count; ++index) {
+    const auto overlaps = [&](const Tensor& other) { return overlap(outputs[index], other); };
+    require(std::ranges::none_of(inputs, overlaps) && std::ranges::none_of(outputs.first(index), overlaps),
+            "output '{}' shares memory with an input or another output",
+            network_->ports().outputs[index].name);
+  }
 }
 
 void Runner::advance_states() {

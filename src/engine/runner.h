@@ -24,6 +24,10 @@ class Runner {
   std::vector<Tensor> run(std::span<const Tensor> inputs, Timeline* timeline = nullptr);
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
+  /// As `run`, with tensors in the accelerator's memory.
+  std::vector<Tensor> enqueue(std::span<const Tensor> inputs, Stream stream);
+  void enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream);
+
   /// Returns to the initial state. Random operators go on as after `runs` runs with this seed.
   void reset(std::uint64_t seed, std::int64_t runs);
 
@@ -39,6 +43,11 @@ class Runner {
   void adopt(std::shared_ptr<const Lowering> lowering);
   void run_whole(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Timeline* timeline);
   std::vector<Tensor> run_in_stages(std::span<const Tensor> inputs, Timeline* timeline);
+  const Accelerator& accelerator() const;
+  /// Selects for inputs that are on the accelerator, and tells whether the host could keep out of their run.
+  bool select_on_device(std::span<const Tensor> inputs);
+  std::vector<Tensor> run_on_copies(std::span<const Tensor> inputs, Stream stream);
+  void check_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
   /// The last step of a run, so that one which fails leaves the state as it was.
   void advance_states();
   void check_output(std::span<const Tensor> outputs, std::size_t index, DType dtype,

@@ -72,6 +72,11 @@ class StageRunner {
   /// The tensors are of the selected plan's types. `timeline` may be null.
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Timeline* timeline);
 
+  /// See Execution::enqueue.
+  bool enqueue(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Stream stream) {
+    return selected_->execution->enqueue(inputs, outputs, stream);
+  }
+
  private:
   struct Instance {
     std::shared_ptr<const StagePlan> plan;

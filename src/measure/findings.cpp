@@ -37,7 +37,7 @@ bool only_moves_data(const Layer& layer) {
   return std::ranges::count(kTypes, layer.type) > 0;
 }
 
-Cause cause_of(const TimedLayer& layer, const cpu::Roofline& roofline) {
+Cause cause_of(const TimedLayer& layer, const Roofline& roofline) {
   const Pace pace = pace_of(layer, roofline);
   if (layer.layer.tactic == kHostTactic) {
     return Cause::host;
@@ -86,7 +86,7 @@ struct Group {
   }
 };
 
-std::string explain_arithmetic(const Group& group, const cpu::Roofline& roofline) {
+std::string explain_arithmetic(const Group& group, const Roofline& roofline) {
   const double speed = group.flops / group.seconds;
   const std::string_view verdict = speed > roofline.flops
                                        ? "That passes the roofline because the count is of the plain "
@@ -96,7 +96,7 @@ std::string explain_arithmetic(const Group& group, const cpu::Roofline& roofline
                      group.names(), speed / 1e9, roofline.flops / 1e9, verdict);
 }
 
-std::string describe_bandwidth(const Group& group, const cpu::Roofline& roofline) {
+std::string describe_bandwidth(const Group& group, const Roofline& roofline) {
   const double speed = group.traffic / group.seconds;
   return fmt::format("at {:.0f} GB/s where main memory gives {:.0f}{}", speed / 1e9,
                      roofline.bytes_per_second / 1e9,
@@ -104,7 +104,7 @@ std::string describe_bandwidth(const Group& group, const cpu::Roofline& roofline
 }
 
 /// Continues "N% of the time ".
-std::string explain(const Group& group, const cpu::Roofline& roofline) {
+std::string explain(const Group& group, const Roofline& roofline) {
   const std::string bandwidth = describe_bandwidth(group, roofline);
   switch (group.cause) {
     case Cause::host:

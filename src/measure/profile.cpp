@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "cpu/backend.h"
 #include "measure/findings.h"
 
 namespace strop {
@@ -60,7 +61,7 @@ Profile profile(const Engine& engine, std::span<const Tensor> inputs, const Benc
   return result;
 }
 
-Pace pace_of(const TimedLayer& layer, const cpu::Roofline& roofline) {
+Pace pace_of(const TimedLayer& layer, const Roofline& roofline) {
   if (layer.typical <= 0) {
     return {};
   }

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "cpu/backend.h"
 #include "measure/benchmark.h"
 #include "measure/layer_log.h"
+#include "plan/device.h"
 
 namespace strop {
 
@@ -20,7 +20,7 @@ struct Profile {
   std::vector<TimedLayer> layers;
   /// The fastest profiled run.
   std::vector<Timeline::Event> timeline;
-  cpu::Roofline roofline;
+  Roofline roofline;
   /// What stands out and what to do about it, as sentences.
   std::vector<std::string> findings;
 
@@ -46,7 +46,7 @@ struct Pace {
   double of_roofline = 0;
 };
 
-Pace pace_of(const TimedLayer& layer, const cpu::Roofline& roofline);
+Pace pace_of(const TimedLayer& layer, const Roofline& roofline);
 
 /// The positions of the `count` layers with the highest scores, highest first. Ties keep their run order.
 std::vector<std::size_t> ranked(std::span<const TimedLayer> layers, double (*score)(const TimedLayer&),

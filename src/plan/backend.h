@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "plan/precision.h"
 #include "plan/workspace.h"
+#include "strop/stream.h"
 
 namespace strop {
 
@@ -18,7 +20,8 @@ struct Layer {
   std::vector<std::string> sources;
   std::string type;  ///< such as "Conv"
   std::string tactic;
-  std::vector<Type> inputs;  ///< without the weights
+  Precision precision = Precision::fp32;  ///< the lowest that its arithmetic or its weights have
+  std::vector<Type> inputs;               ///< without the weights
   std::vector<Type> outputs;
   std::vector<int> producers;  ///< the layers whose results this one reads
   double flops = 0;            ///< of the plain algorithm
@@ -44,6 +47,13 @@ class Execution {
   /// `times` is empty, or has an entry for each layer. Layers may overlap in time, and leave gaps.
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<LayerTime> times) = 0;
+
+  /// As `run`, for an accelerator: the tensors are in its memory, and the work is left on the stream. Gives
+  /// false, having done nothing, if the plan cannot run without the host.
+  virtual bool enqueue(std::span<const std::byte* const> /*inputs*/, std::span<std::byte* const> /*outputs*/,
+                       Stream /*stream*/) {
+    return false;
+  }
 };
 
 /// A graph of fixed shapes, prepared for one device. Immutable, and shared between threads.

@@ -34,7 +34,7 @@ TEST(Apportion, SumsTheCallsOfALayerAndGivesNothingToAnIdleOne) {
   EXPECT_THAT(shares_of({{0, 0, 1}, {1, 2, 2}, {0, 3, 4}}, 3), ElementsAre(4, 0, 0));
 }
 
-constexpr cpu::Roofline kRoofline = {.flops = 100e9, .bytes_per_second = 10e9};
+constexpr Roofline kRoofline = {.flops = 100e9, .bytes_per_second = 10e9};
 
 TimedLayer timed_layer(const std::string& name, double seconds, double flops, std::size_t weight_bytes) {
   return {.layer = {.name = name,
