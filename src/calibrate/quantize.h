@@ -16,6 +16,8 @@ struct QuantizedLayer {
   std::string source;
   /// False if it was left out, has no range, or would gain nothing.
   bool in_int8 = false;
+  /// Whether channels that outweighed the others were turned down, and their weights up.
+  bool equalized = false;
   /// With a guess for each open size.
   double multiply_adds = 0;
   /// The error that int8 is expected to give the layer's own result, relative to that result. It ranks

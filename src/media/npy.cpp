@@ -92,24 +92,6 @@ Tensor from_column_major(const Tensor& tensor) {
   return result;
 }
 
-Tensor parse_npy(const Bytes& file) {
-  const std::string_view text = file.text();
-  require(is_npy(text) && text.size() >= 12, "it is not a .npy file; numpy.save writes one");
-  const std::size_t length_bytes = text[kMagic.size()] == 1 ? 2 : 4;
-  const std::size_t header_start = kMagic.size() + 2 + length_bytes;
-  std::uint32_t length = 0;
-  std::copy_n(&text[header_start - length_bytes], length_bytes, reinterpret_cast<char*>(&length));
-  require(length <= text.size() - header_start, "it ends within its header");
-
-  const Header header = parse_header(text.substr(header_start, length));
-  Tensor tensor =
-      tensor_from_bytes(header.dtype, header.shape, file.span.subspan(header_start + length), file.owner);
-  if (header.big_endian) {
-    tensor = byte_swapped(tensor);
-  }
-  return header.column_major ? from_column_major(tensor) : tensor;
-}
-
 std::string header_of(const Tensor& tensor) {
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) {
@@ -126,6 +108,24 @@ std::string header_of(const Tensor& tensor) {
 
 bool is_npy(std::string_view content) {
   return content.starts_with(kMagic);
+}
+
+Tensor parse_npy(const Bytes& file) {
+  const std::string_view text = file.text();
+  require(is_npy(text) && text.size() >= 12, "it is not a .npy file; numpy.save writes one");
+  const std::size_t length_bytes = text[kMagic.size()] == 1 ? 2 : 4;
+  const std::size_t header_start = kMagic.size() + 2 + length_bytes;
+  std::uint32_t length = 0;
+  std::copy_n(&text[header_start - length_bytes], length_bytes, reinterpret_cast<char*>(&length));
+  require(length <= text.size() - header_start, "it ends within its header");
+
+  const Header header = parse_header(text.substr(header_start, length));
+  Tensor tensor =
+      tensor_from_bytes(header.dtype, header.shape, file.span.subspan(header_start + length), file.owner);
+  if (header.big_endian) {
+    tensor = byte_swapped(tensor);
+  }
+  return header.column_major ? from_column_major(tensor) : tensor;
 }
 
 Tensor read_npy(const std::filesystem::path& path) {

@@ -11,6 +11,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "media/decoders.h"
+#include "media/folder.h"
 
 namespace strop {
 namespace {
@@ -29,20 +30,8 @@ bool is_ppm(std::string_view content) {
 }
 
 std::vector<std::filesystem::path> pictures_below(const std::filesystem::path& folder) {
-  std::vector<std::filesystem::path> found;
-  std::error_code error;
-  std::filesystem::recursive_directory_iterator entry(folder, error);
-  for (; !error && entry != end(entry); entry.increment(error)) {
-    std::error_code ignored;
-    if (entry->path().filename().native().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (is_named_as_picture(entry->path()) && !entry->is_directory(ignored)) {
-      found.push_back(entry->path());
-    }
-  }
-  require(!error, "cannot list all of {}: {}", folder.string(), error.message());
+  std::vector<std::filesystem::path> found = files_below(folder, is_named_as_picture);
   require(!found.empty(), "there are no JPEG, PNG or PPM files in {}", folder.string());
-  std::ranges::sort(found);
   return found;
 }
 

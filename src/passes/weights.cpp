@@ -1,73 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/channel_map.h"
 #include "passes/query.h"
 #include "passes/rules.h"
 
 namespace strop::passes {
 namespace {
-
-/// The constant weights of a Conv, ConvTranspose or MatMul, seen as a map between channels.
-class ChannelMap {
- public:
-  explicit ChannelMap(const Node& node) : weights_(*node.inputs[1]->constant) {
-    if (const auto* conv = node.as<op::Conv>()) {
-      groups_ = conv->groups;
-    } else if (const auto* transposed_conv = node.as<op::ConvTranspose>()) {
-      groups_ = transposed_conv->groups;
-    } else {
-      output_major_ = node.as<op::MatMul>()->transpose_b;
-    }
-    columns_ = weights_.shape().back();
-    rows_ = weights_.shape()[weights_.shape().size() - 2];
-  }
-
-  std::int64_t inputs() const { return output_major_ ? columns_ : rows_ * groups_; }
-  std::int64_t outputs() const { return output_major_ ? rows_ : columns_; }
-
-  /// The weights, each times the scales of the two channels that it joins.
-  Tensor scaled(const std::vector<float>& input_scales, const std::vector<float>& output_scales) const {
-    Tensor result(DType::f32, weights_.shape());
-    float* to = result.values<float>().data();
-    const float* by_input = input_scales.data();
-    const float* by_output = output_scales.data();
-    for_each_weight([&](float weight, std::int64_t input, std::int64_t output) {
-      *to++ = weight * by_input[input] * by_output[output];
-    });
-    return result;
-  }
-
-  /// The outputs for an input that is `channels` everywhere.
-  Tensor response(const std::vector<float>& channels) const {
-    std::vector<double> sums(static_cast<std::size_t>(outputs()));
-    for_each_weight([&](float weight, std::int64_t input, std::int64_t output) {
-      sums[output] += static_cast<double>(weight) * channels[input];
-    });
-    return Tensor::of<float>({outputs()}, {sums.begin(), sums.end()});
-  }
-
- private:
-  /// Calls `visit(weight, input channel, output channel)` in the order of storage.
-  template <class Visit>
-  void for_each_weight(Visit visit) const {
-    const float* weight = weights_.values<const float>().data();
-    const std::int64_t group_columns = columns_ / groups_;
-    for (std::int64_t line = 0; line < weights_.size() / columns_; ++line) {
-      for (std::int64_t group = 0; group < groups_; ++group) {
-        const std::int64_t row = group * rows_ + line % rows_;
-        for (std::int64_t column = group * group_columns; column < (group + 1) * group_columns; ++column) {
-          visit(*weight++, output_major_ ? column : row, output_major_ ? row : column);
-        }
-      }
-    }
-  }
-
-  Tensor weights_;
-  std::int64_t groups_ = 1;
-  std::int64_t rows_ = 0;
-  std::int64_t columns_ = 0;
-  bool output_major_ = false;
-};
 
 /// The number for each of `count` channels, if the step applies a finite per-channel constant to a value.
 std::optional<std::vector<float>> channel_constants(const Node* step, Function function, std::int64_t count) {

@@ -1,0 +1,196 @@
+#include "calibrate/encoding.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace strop::calibration {
+namespace {
+
+using passes::ChannelMap;
+
+constexpr float kActivationSteps = 255;
+constexpr float kLargestWeight = 127;
+
+/// A product of two such scales is still a normal float.
+constexpr float kSmallestScale = 0x1p-60F;
+
+double square(double number) {
+  return number * number;
+}
+
+/// The variance of rounding to multiples of `step`.
+double rounding_noise(double step) {
+  return square(step) / 12;
+}
+
+float scale_of(Range range) {
+  return range.high / kActivationSteps - range.low / kActivationSteps;
+}
+
+Encoding spanning(Range range, std::vector<float> gains = {}) {
+  const float scale = scale_of(range);
+  return {scale, static_cast<std::uint8_t>(std::lround(-range.low / scale)), std::move(gains)};
+}
+
+/// What the weights of each input channel are multiplied by.
+std::vector<float> inverse_gains(const Encoding& encoding, std::int64_t channels) {
+  std::vector<float> inverses(static_cast<std::size_t>(channels), 1);
+  std::ranges::transform(encoding.gains, inverses.begin(), [](float gain) { return 1 / gain; });
+  return inverses;
+}
+
+std::vector<float> weight_scales(const ChannelMap& layer, const std::vector<float>& inverses) {
+  std::vector<float> scales(static_cast<std::size_t>(layer.outputs()));
+  layer.for_each_weight([&](float weight, std::int64_t input, std::int64_t output) {
+    scales[output] = std::max(scales[output], std::abs(weight * inverses[input]));
+  });
+  for (float& scale : scales) {
+    scale = std::max(scale / kLargestWeight, kSmallestScale);
+  }
+  return scales;
+}
+
+/// Predicts the error of a layer's result, as if channels varied independently and roundings were random.
+class ErrorModel {
+ public:
+  ErrorModel(const ChannelMap& layer, const ChannelStatistics& channels)
+      : layer_(layer), channels_(channels), energies_(channels.mean.size()) {
+    layer.for_each_weight([&](float weight, std::int64_t input, std::int64_t /*output*/) {
+      energies_[input] += square(weight);
+    });
+  }
+
+  /// The variance of the error over that of the result. `scales` are the weights'.
+  double noise_share(const Encoding& encoding, const std::vector<float>& scales) const {
+    const std::size_t group_inputs = energies_.size() / layer_.groups();
+    const std::size_t group_outputs = scales.size() / layer_.groups();
+    const double taps =
+        static_cast<double>(layer_.weights().size()) / static_cast<double>(group_inputs * scales.size());
+    std::vector<double> weight_noises(layer_.groups());
+    for (std::size_t output = 0; output < scales.size(); ++output) {
+      weight_noises[output / group_outputs] += taps * rounding_noise(scales[output]);
+    }
+    double signal = 0;
+    double noise = 0;
+    for (std::size_t input = 0; input < energies_.size(); ++input) {
+      const double gain = encoding.gains.empty() ? 1 : encoding.gains[input];
+      const double variance = square(channels_.deviation[input]);
+      // A channel that always rounds to zero loses no more than all of itself.
+      const double power = variance + square(channels_.mean[input]);
+      signal += energies_[input] * variance;
+      noise += energies_[input] * std::min(rounding_noise(encoding.scale / gain), power);
+      noise += weight_noises[input / group_inputs] * variance * square(gain);
+    }
+    return signal > 0 ? noise / signal : 0;
+  }
+
+  double noise_share(const Encoding& encoding) const {
+    return noise_share(encoding, weight_scales(layer_, inverse_gains(encoding, layer_.inputs())));
+  }
+
+ private:
+  const ChannelMap& layer_;
+  const ChannelStatistics& channels_;
+  std::vector<double> energies_;  ///< the sum of the squares of each input's weights
+};
+
+/// Brings each channel that is wider than the median towards it, all the way at a strength of 1. Narrower
+/// ones get no gain, since the samples may have missed what they answer to.
+Encoding equalized(const ChannelStatistics& channels, float strength) {
+  std::vector<float> widths;
+  for (std::size_t channel = 0; channel < channels.low.size(); ++channel) {
+    widths.push_back(std::max(-channels.low[channel], channels.high[channel]));
+  }
+  std::vector<float> sorted = widths;
+  std::ranges::sort(sorted);
+  const auto live = std::upper_bound(sorted.begin(), sorted.end() - 1, 0.0F);
+  const float median = std::max(live[(sorted.end() - live - 1) / 2], kSmallestScale);
+
+  std::vector<float> gains;
+  Range range;
+  for (std::size_t channel = 0; channel < widths.size(); ++channel) {
+    const float gain = std::pow(median / std::max(widths[channel], median), strength);
+    gains.push_back(std::max(gain, kSmallestScale));
+    range.low = std::min(range.low, channels.low[channel] * gains.back());
+    range.high = std::max(range.high, channels.high[channel] * gains.back());
+  }
+  range.high = std::max(range.high, kSmallestScale * kActivationSteps);
+  return spanning(range, std::move(gains));
+}
+
+}  // namespace
+
+bool is_encodable(const ChannelMap& layer, const Activation& input) {
+  // Above this, a weight that makes up for a gain could overflow.
+  constexpr float kLargest = 1 / kSmallestScale;
+  const float scale = scale_of(input.range);
+  return scale >= kSmallestScale && scale <= kLargest &&
+         std::ranges::all_of(layer.weights().values<const float>(),
+                             [](float weight) { return std::abs(weight) <= kLargest; });
+}
+
+Encoding choose_encoding(std::span<const ChannelMap> layers, const Activation& input) {
+  constexpr std::array<float, 4> kStrengths = {0.25F, 0.5F, 0.75F, 0.875F};
+  // Gains cost a multiplication, and keep other readers of the tensor from sharing its integers.
+  constexpr double kHarmlessNoise = 1e-4;
+  constexpr double kWorthwhileShare = 0.5;
+
+  Encoding best = spanning(input.range);
+  if (input.channels.mean.empty()) {
+    return best;
+  }
+  std::vector<ErrorModel> models;
+  for (const ChannelMap& layer : layers) {
+    models.emplace_back(layer, input.channels);
+  }
+  const auto mean_noise = [&](const Encoding& encoding) {
+    double sum = 0;
+    for (const ErrorModel& model : models) {
+      sum += model.noise_share(encoding);
+    }
+    return sum / static_cast<double>(models.size());
+  };
+  const double plain_noise = mean_noise(best);
+  if (plain_noise <= kHarmlessNoise) {
+    return best;
+  }
+  double least = plain_noise * kWorthwhileShare;
+  for (const float strength : kStrengths) {
+    Encoding candidate = equalized(input.channels, strength);
+    if (const double noise = mean_noise(candidate); noise < least) {
+      least = noise;
+      best = std::move(candidate);
+    }
+  }
+  return best;
+}
+
+EncodedWeights encode_weights(const ChannelMap& layer, const Activation& input, const Encoding& encoding) {
+  const std::vector<float> inverses = inverse_gains(encoding, layer.inputs());
+  const std::vector<float> scales = weight_scales(layer, inverses);
+  std::vector<float> means = input.channels.mean;
+  means.resize(inverses.size());
+
+  EncodedWeights encoded = {.levels = Tensor(DType::i8, layer.weights().shape()),
+                            .scales = Tensor::of(layer.shape_by_output(), scales),
+                            .lost_means = std::vector<float>(scales.size())};
+  std::int8_t* levels = encoded.levels.values<std::int8_t>().data();
+  layer.for_each_weight([&](float weight, std::int64_t input_channel, std::int64_t output) {
+    const float step = scales[output] / inverses[input_channel];
+    const float exact = weight * inverses[input_channel] / scales[output];
+    const auto level = static_cast<int>(exact + std::copysign(0.5F, exact));
+    *levels++ = static_cast<std::int8_t>(level);
+    encoded.lost_means[output] += (exact - static_cast<float>(level)) * step * means[input_channel];
+  });
+  if (input.channels.mean.empty()) {
+    encoded.lost_means.clear();
+  } else {
+    encoded.expected_error = std::sqrt(ErrorModel(layer, input.channels).noise_share(encoding, scales));
+  }
+  return encoded;
+}
+
+}  // namespace strop::calibration
