@@ -28,6 +28,14 @@ bool within_budget(const std::vector<Tensor>& inputs, const std::vector<Type>& o
   });
 }
 
+std::optional<DType> dtype_of_integer_product(const Op& op) {
+  if (const auto* conv = std::get_if<op::IntegerConv>(&op)) {
+    return conv->dtype;
+  }
+  const auto* matmul = std::get_if<op::IntegerMatMul>(&op);
+  return matmul != nullptr ? std::optional(matmul->dtype) : std::nullopt;
+}
+
 }  // namespace
 
 bool changes_nothing(const Op& op, std::span<Value* const> inputs, const std::vector<Type>& outputs) {
@@ -74,9 +82,11 @@ std::vector<Tensor> evaluate_node(const Node& node, std::vector<Tensor> inputs, 
     return evaluator(node.op, inputs);
   }
   const auto extra = inputs.end() - (node.epilogue.input_count - 1);
-  std::vector<Tensor> operands = evaluator(node.op, {inputs.begin(), extra});
+  const std::optional<DType> dtype = dtype_of_integer_product(node.op);
+  std::vector<Tensor> operands =
+      evaluator(dtype ? with_dtype(node.op, DType::f32) : node.op, {inputs.begin(), extra});
   operands.insert(operands.end(), extra, inputs.end());
-  return evaluator(op::Elementwise{node.epilogue}, operands);
+  return evaluator(op::IntegerElementwise{node.epilogue, dtype.value_or(DType::f32)}, operands);
 }
 
 void bind_own_symbols(const Op& op, const std::vector<Tensor>& results, Bindings& bindings) {

@@ -41,7 +41,7 @@ struct Node {
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
   /// Applied to the operator's result, which is the program's input 0, and keeps its shape. Only float32
-  /// Conv, ConvTranspose, MatMul, Pool and Normalize have one. A bias is an epilogue too.
+  /// Conv, ConvTranspose, MatMul, Pool and Normalize have one, and the integer products. A bias is one too.
   Program epilogue;
   /// The names of the model's nodes that this came from.
   std::vector<std::string> sources;

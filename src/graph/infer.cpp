@@ -62,6 +62,19 @@ Type rule(const op::Elementwise& op, const Operands& in) {
   return {in.of_dtype(0, DType::f32).dtype, broadcast_all(in)};
 }
 
+void require_floats_or_bytes(DType dtype) {
+  require(dtype == DType::f32 || is_byte(dtype), "its program takes and gives float32 or bytes, not {}",
+          name_of(dtype));
+}
+
+Type rule(const op::IntegerElementwise& op, const Operands& in) {
+  check_program(op.program);
+  in.expect(op.program.input_count);
+  std::ranges::for_each(in, require_floats_or_bytes, &Type::dtype);
+  require_floats_or_bytes(op.dtype);
+  return {op.dtype, broadcast_all(in)};
+}
+
 Type rule(const op::Cast& op, const Operands& in) {
   return {op.dtype, in.alike(1).shape};
 }
@@ -398,15 +411,17 @@ std::vector<Type> infer_fused(const Op& op, const Program& epilogue, std::vector
     return infer(op, inputs);
   }
   check_program(epilogue);
-  require(holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Pool, op::Normalize>(op),
+  const bool on_bytes = is_integer_product(op);
+  require(on_bytes || holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Pool, op::Normalize>(op),
           "{} cannot have an epilogue", name_of(op));
   require(epilogue.input_count <= std::ssize(inputs), "the epilogue of {} lacks inputs", name_of(op));
   const Types extra(inputs.end() - (epilogue.input_count - 1), inputs.end());
   inputs.resize(inputs.size() - extra.size());
   Types outputs = infer(op, inputs);
-  require(outputs[0].dtype == DType::f32, "only a float32 {} can have an epilogue", name_of(op));
+  const auto suits = [&](DType dtype) { return dtype == DType::f32 || (on_bytes && is_byte(dtype)); };
+  require(suits(outputs[0].dtype), "only a float32 {} can have an epilogue", name_of(op));
   for (const Type& type : extra) {
-    require(type.dtype == DType::f32, "an epilogue takes float32, not {}", name_of(type.dtype));
+    require(suits(type.dtype), "an epilogue takes float32, not {}", name_of(type.dtype));
     require_expandable(type.shape, outputs[0].shape);
   }
   return outputs;

@@ -47,9 +47,8 @@ Dims windowed(const Window& window, const Operands& in, decltype(output_size) si
   return shape;
 }
 
-Type convolved(const Window& window, std::int64_t groups, const Operands& in,
+Dims convolved(const Window& window, std::int64_t groups, const Operands& in,
                decltype(output_size) size_after) {
-  const DType dtype = in.alike(2).dtype;
   Dims shape = windowed(window, in, size_after);
   const Dims& weights = in.of_rank(1, shape.size());
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
@@ -60,6 +59,19 @@ Type convolved(const Window& window, std::int64_t groups, const Operands& in,
   require(!weights.back().is_constant() || weights.back().value() % groups == 0,
           "the output channels do not divide into {} groups", groups);
   shape.back() = weights.back();
+  return shape;
+}
+
+/// Checks what the integer products share, given the shape of the result.
+Type integer_product(DType dtype, Dims shape, const Operands& in) {
+  in.bytes(1);
+  in.of_dtype(2, in[0].dtype);
+  in.of_dtype(3, in[1].dtype);
+  in.of_rank(2, 0);
+  if (!in[3].shape.empty()) {
+    require_same_shape(in[3].shape, {shape.back()}, "the weights' zero points");
+  }
+  require(is_byte(dtype) || dtype == DType::i32 || dtype == DType::f32, "it cannot give {}", name_of(dtype));
   return {dtype, std::move(shape)};
 }
 
@@ -92,11 +104,25 @@ Type infer_layer(const op::MatMul& op, const Operands& in) {
 }
 
 Type infer_layer(const op::Conv& op, const Operands& in) {
-  return convolved(op.window, op.groups, in, checked_output_size);
+  return {in.alike(2).dtype, convolved(op.window, op.groups, in, checked_output_size)};
 }
 
 Type infer_layer(const op::ConvTranspose& op, const Operands& in) {
-  return convolved(op.window, op.groups, in, transposed_output_size);
+  return {in.alike(2).dtype, convolved(op.window, op.groups, in, transposed_output_size)};
+}
+
+Type infer_layer(const op::IntegerConv& op, const Operands& in) {
+  in.expect(4);
+  in.bytes(0);
+  return integer_product(op.dtype, convolved(op.window, op.groups, in, checked_output_size), in);
+}
+
+Type infer_layer(const op::IntegerMatMul& op, const Operands& in) {
+  in.expect(4);
+  if (in[0].dtype != DType::f32) {
+    in.bytes(0);
+  }
+  return integer_product(op.dtype, product_shape(in[0].shape, in[1].shape, op.transpose_b), in);
 }
 
 Type infer_layer(const op::Pool& op, const Operands& in) {

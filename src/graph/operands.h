@@ -120,6 +120,11 @@ class Operands {
     return types_[i];
   }
 
+  const Type& bytes(std::size_t i) const {
+    require(is_byte(types_[i].dtype), "input {} must be int8 or uint8", i);
+    return types_[i];
+  }
+
   const Type& indices(std::size_t i) const {
     require(types_[i].dtype == DType::i32 || types_[i].dtype == DType::i64, "indices must be int32 or int64");
     return types_[i];
@@ -154,6 +159,8 @@ class Operands {
 Type infer_layer(const op::MatMul& op, const Operands& in);
 Type infer_layer(const op::Conv& op, const Operands& in);
 Type infer_layer(const op::ConvTranspose& op, const Operands& in);
+Type infer_layer(const op::IntegerConv& op, const Operands& in);
+Type infer_layer(const op::IntegerMatMul& op, const Operands& in);
 Type infer_layer(const op::Pool& op, const Operands& in);
 Type infer_layer(const op::Attention& op, const Operands& in);
 Types infer_layer(const op::Recurrent& op, const Operands& in);

@@ -56,7 +56,10 @@ constexpr std::array<std::string_view, std::variant_size_v<Op>> kOpNames = {"App
                                                                             "NonMaxSuppression",
                                                                             "If",
                                                                             "Loop",
-                                                                            "Reinterpret"};
+                                                                            "Reinterpret",
+                                                                            "IntegerConv",
+                                                                            "IntegerMatMul",
+                                                                            "IntegerElementwise"};
 static_assert(!kOpNames.back().empty(), "an operator has no name");
 
 /// Writes attributes as nested lists. With `unique`, symbols and subgraphs show which one they are.
@@ -148,6 +151,12 @@ Dims own_sizes(const op::Loop& op) {
 }
 
 }  // namespace
+
+Op with_dtype(Op product, DType dtype) {
+  auto* conv = std::get_if<op::IntegerConv>(&product);
+  (conv != nullptr ? conv->dtype : std::get<op::IntegerMatMul>(product).dtype) = dtype;
+  return product;
+}
 
 std::string_view name_of(const Op& op) {
   const auto* apply = std::get_if<op::Apply>(&op);

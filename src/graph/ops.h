@@ -255,6 +255,39 @@ struct Recurrent {
   float cell_clip = 0;  ///< if positive, lstm clamps each new c to this magnitude
 };
 
+// Layers on bytes ----------------------------------------------------------------------------------------
+//
+// A quantised tensor is plain int8 or uint8 "codes"; its scale is arithmetic in a program. The two products
+// take (x, weights, x's zero point, the weights' zero point), and sum (x - zero) * (weight - zero) exactly,
+// in an int32 that wraps. A zero point has its tensor's type, and need not be constant. That of x is a
+// scalar; that of the weights is a scalar, or a vector with an element for each output channel.
+//
+// An epilogue gets the sums as float32, and its other inputs may be bytes, which it reads as float32 too.
+// `dtype` is the type that the sums, or the epilogue's results, are finally Cast to. A Cast truncates, so
+// a program that gives bytes rounds and clamps first. A quantised convolution with a ReLU thus has the
+// epilogue "multiply, add, maximum, divide, round, clamp, add", and a `dtype` of uint8.
+//
+// After the passes, x is never int8.
+
+/// As Conv, where the padding holds x's zero point.
+struct IntegerConv {
+  Window window;
+  std::int64_t groups = 1;
+  DType dtype = DType::i32;
+};
+
+/// As MatMul. Where only the weights are quantised, x and its zero point are float32, and so are the sums.
+struct IntegerMatMul {
+  bool transpose_b = false;
+  DType dtype = DType::i32;
+};
+
+/// (inputs...) -> as Elementwise, on inputs that may be bytes, with its result Cast. Made by fusion.
+struct IntegerElementwise {
+  Program program;
+  DType dtype = DType::f32;
+};
+
 // Sampling -----------------------------------------------------------------------------------------------
 
 enum class Interpolation : std::uint8_t { nearest, linear, cubic };
@@ -386,13 +419,26 @@ using Op =
                  op::Reduce, op::ArgExtreme, op::Cumulate, op::TopK, op::Softmax, op::Normalize, op::MatMul,
                  op::Conv, op::ConvTranspose, op::Pool, op::Attention, op::Recurrent, op::Resize,
                  op::GridSample, op::RoiAlign, op::CropAndResize, op::Dft, op::Determinant, op::Random,
-                 op::NonZero, op::Unique, op::NonMaxSuppression, op::If, op::Loop, op::Reinterpret>;
+                 op::NonZero, op::Unique, op::NonMaxSuppression, op::If, op::Loop, op::Reinterpret,
+                 op::IntegerConv, op::IntegerMatMul, op::IntegerElementwise>;
 
 /// Whether the operator is one of these.
 template <class... Ops>
 bool holds_any(const Op& op) {
   return (std::holds_alternative<Ops>(op) || ...);
 }
+
+/// Whether the type is int8 or uint8.
+inline bool is_byte(DType dtype) {
+  return dtype == DType::i8 || dtype == DType::u8;
+}
+
+inline bool is_integer_product(const Op& op) {
+  return holds_any<op::IntegerConv, op::IntegerMatMul>(op);
+}
+
+/// An integer product with another `dtype`.
+Op with_dtype(Op product, DType dtype);
 
 /// Such as "Conv"; for Apply, the function's name.
 std::string_view name_of(const Op& op);

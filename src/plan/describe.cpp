@@ -21,18 +21,21 @@ double rows_of(const Value& value) {
 
 double multiply_adds_of(const Node& node) {
   const auto& in = node.inputs;
-  return std::visit(Overloaded{
-                        [&](const op::MatMul&) { return count_of(*node.output()) * last_size(*in[0]); },
-                        [&](const op::Conv&) { return rows_of(*node.output()) * count_of(*in[1]); },
-                        [&](const op::ConvTranspose&) { return rows_of(*in[0]) * count_of(*in[1]); },
-                        [&](const op::Recurrent&) { return rows_of(*in[0]) * count_of(*in[1]); },
-                        [&](const op::Attention&) {
-                          const auto keys = static_cast<double>(in[1]->shape[in[1]->rank() - 2].value());
-                          return rows_of(*node.output()) * keys * (last_size(*in[1]) + last_size(*in[2]));
-                        },
-                        [](const auto&) { return 0.0; },
-                    },
-                    node.op);
+  return std::visit(
+      Overloaded{
+          [&](const op::MatMul&) { return count_of(*node.output()) * last_size(*in[0]); },
+          [&](const op::Conv&) { return rows_of(*node.output()) * count_of(*in[1]); },
+          [&](const op::IntegerMatMul&) { return count_of(*node.output()) * last_size(*in[0]); },
+          [&](const op::IntegerConv&) { return rows_of(*node.output()) * count_of(*in[1]); },
+          [&](const op::ConvTranspose&) { return rows_of(*in[0]) * count_of(*in[1]); },
+          [&](const op::Recurrent&) { return rows_of(*in[0]) * count_of(*in[1]); },
+          [&](const op::Attention&) {
+            const auto keys = static_cast<double>(in[1]->shape[in[1]->rank() - 2].value());
+            return rows_of(*node.output()) * keys * (last_size(*in[1]) + last_size(*in[2]));
+          },
+          [](const auto&) { return 0.0; },
+      },
+      node.op);
 }
 
 double flops_of(const Node& node) {

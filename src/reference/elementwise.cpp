@@ -268,6 +268,10 @@ Tensor compute(const op::Elementwise& op, const Call& call) {
   });
 }
 
+Tensor compute(const op::IntegerElementwise& op, const Call& call) {
+  return compute(op::Elementwise{op.program}, call);  // which converts on the way in and on the way out
+}
+
 Tensor compute(const op::Cast& op, const Call& call) {
   return convert(call[0], op.dtype);
 }

@@ -24,6 +24,7 @@ struct Call {
 // elementwise.cpp
 Tensor compute(const op::Apply& op, const Call& call);
 Tensor compute(const op::Elementwise& op, const Call& call);
+Tensor compute(const op::IntegerElementwise& op, const Call& call);
 Tensor compute(const op::Cast& op, const Call& call);
 Tensor compute(const op::Reinterpret& op, const Call& call);
 Tensor compute(const op::Quantize& op, const Call& call);
@@ -62,6 +63,8 @@ Tensor compute(const op::NonMaxSuppression& op, const Call& call);
 Tensor compute(const op::MatMul& op, const Call& call);
 Tensor compute(const op::Conv& op, const Call& call);
 Tensor compute(const op::ConvTranspose& op, const Call& call);
+Tensor compute(const op::IntegerConv& op, const Call& call);
+Tensor compute(const op::IntegerMatMul& op, const Call& call);
 Tensor compute(const op::Pool& op, const Call& call);
 
 // sequences.cpp

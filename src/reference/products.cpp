@@ -146,6 +146,21 @@ Tensor convolution(const Call& call, const Window& window, std::int64_t groups, 
   });
 }
 
+/// An integer product, as the plain `product` of its centred operands in a type that holds their sums.
+template <class Product>
+Tensor centered_product(const Product& product, const Call& call, const Tensor& weight_zero_points) {
+  const DType dtype = is_byte(call[0].dtype()) ? DType::i32 : DType::f32;
+  const auto centered = [&](const Tensor& codes, const Tensor& zero_point) {
+    const Tensor wide = convert(codes, dtype);
+    const Tensors operands = {wide, convert(zero_point, dtype)};
+    return codes.size() == 0
+               ? wide
+               : compute(op::Apply{Function::subtract}, {operands, {dtype, to_dims(codes.shape())}});
+  };
+  const Tensors factors = {centered(call[0], call[2]), centered(call[1], weight_zero_points)};
+  return convert(compute(product, {factors, {dtype, call.output.shape}}), call.dtype());
+}
+
 template <class T>
 Tensor pool(const op::Pool& op, const Call& call) {
   const Tensor x = convert(call[0], dtype_of<T>());
@@ -200,6 +215,15 @@ Tensor compute(const op::Conv& op, const Call& call) {
 
 Tensor compute(const op::ConvTranspose& op, const Call& call) {
   return convolution(call, op.window, op.groups, true);
+}
+
+Tensor compute(const op::IntegerConv& op, const Call& call) {
+  return centered_product(op::Conv{op.window, op.groups}, call, call[3]);
+}
+
+Tensor compute(const op::IntegerMatMul& op, const Call& call) {
+  return centered_product(op::MatMul{op.transpose_b}, call,
+                          op.transpose_b ? call[3].reshaped({call[3].size(), 1}) : call[3]);
 }
 
 Tensor compute(const op::Pool& op, const Call& call) {

@@ -106,6 +106,7 @@ struct Encoded {
 std::vector<Encoded> encodings() {
   const auto f32 = [](const Dims& shape) { return Type{DType::f32, shape}; };
   const auto i64 = [](const Dims& shape) { return Type{DType::i64, shape}; };
+  const auto u8 = [](const Dims& shape) { return Type{DType::u8, shape}; };
   const Type x = f32({2, 2});
   const Type image = f32({1, 4, 4, 2});
   const Type flag = {DType::boolean, {}};
@@ -182,6 +183,13 @@ std::vector<Encoded> encodings() {
        {i64({}), flag, flag},
        "2a 02 00 00 07 00 00 00 0c 00 00 00 02 00 00 02 00 00 02 02 01 0c 00"},
       {op::Reinterpret{DType::i32}, {x}, "2b 06"},
+      {op::IntegerConv{window, 2, DType::f32},
+       {u8({1, 9, 2}), u8({1, 1, 2}), u8({}), u8({})},
+       "2c 01 02 04 06 00 08 00 0a 04 00"},
+      {op::IntegerMatMul{true, DType::i32}, {u8({2, 2}), u8({2, 2}), u8({}), u8({2})}, "2d 01 06"},
+      {op::IntegerElementwise{{2, {{Function::less, {1, 0}}}}, DType::u8},
+       {x, u8({})},
+       "2e 04 01 2b 02 00 00 08"},
   };
 }
 
