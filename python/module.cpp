@@ -129,6 +129,7 @@ void bind_error(nb::module_& module) {
 
 void bind_options(nb::module_& module) {
   nb::class_<ShapeRange>(module, "ShapeRange").def(nb::init<Shape, Shape, Shape>());
+  nb::class_<LayerPrecision>(module, "LayerPrecision").def(nb::init<std::string, std::string>());
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
       .def_rw("shapes", &Options::shapes)
@@ -140,6 +141,15 @@ void bind_options(nb::module_& module) {
       .def_rw("precision", &Options::precision)
       .def_rw("device", &Options::device)
       .def_rw("seed", &Options::seed, nb::arg().none())
+      .def_rw("strict_precision", &Options::strict_precision)
+      .def_rw("layer_precisions", &Options::layer_precisions)
+      .def_rw("guard", &Options::guard)
+      .def_rw("tolerance", &Options::tolerance, nb::arg().none())
+      .def_rw("sample_path", &Options::sample_path)
+      .def_rw("calibration_method", &Options::calibration_method)
+      .def_rw("calibration", &Options::calibration)
+      .def_rw("save_calibration", &Options::save_calibration)
+      .def_rw("timing_only", &Options::timing_only)
       .def_rw("tune", &Options::tune)
       .def_rw("tune_budget", &Options::tune_budget)
       .def_rw("workspace_limit", &Options::workspace_limit)

@@ -15,6 +15,7 @@
 
 #include "strop/error.h"
 #include "strop/export.h"
+#include "strop/precision.h"
 #include "strop/stream.h"
 #include "strop/tensor.h"
 
@@ -33,6 +34,11 @@ struct ShapeRange {
 /// Named pieces of text that travel with an engine, such as its labels. They do not affect a run.
 using Metadata = std::map<std::string, std::string>;
 
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// Gives a set of inputs at each call, and nothing after the last. Called only while loading.
+using SampleSource = std::function<std::optional<NamedTensors>()>;
+
 /// How a model becomes an engine.
 struct Options {
   /// Replaces declared shapes. A name that is an inner tensor becomes an input, and what fed it is dropped.
@@ -48,10 +54,34 @@ struct Options {
 
   /// The most threads that a run uses; 0 means every core that the process may use.
   int threads = 0;
+  /// What layers may use where it is quicker: fp32, tf32, bf16, fp16, int8, a pair such as int8+fp16, or
+  /// fastest, which picks for the device and takes int8 only if it can calibrate.
   std::string precision = "fp32";
   std::string device = "cpu";
   /// Makes random operators repeat their sequence. Without it they start from fresh entropy.
   std::optional<std::uint64_t> seed;
+
+  /// Makes layers use the precision even where fp32 is quicker.
+  bool strict_precision = false;
+  /// Later entries win. The guard leaves these layers alone.
+  std::vector<LayerPrecision> layer_precisions;
+  /// Whether the build is compared with fp32, and the layers that spoil its results are made more precise.
+  bool guard = true;
+  /// The relative error that the guard allows each output. Each precision has a default.
+  std::optional<double> tolerance;
+
+  /// Typical inputs, for the guard and for calibration: a picture, .npy or .npz file, or a folder of them.
+  std::filesystem::path sample_path;
+  /// The same from a program, instead.
+  SampleSource samples;
+  /// How int8's ranges are chosen from the samples: minmax, percentile, entropy or mse. Empty is the default.
+  std::string calibration_method;
+  /// A file of ranges to use instead: one that Strop saved, or TensorRT's calibration cache.
+  std::filesystem::path calibration;
+  /// Where to write the ranges.
+  std::filesystem::path save_calibration;
+  /// Lets int8 do without samples or ranges. The results then mean nothing, and the engine cannot be saved.
+  bool timing_only = false;
 
   /// Whether tactics are timed. If not, estimates alone choose, the same every time.
   bool tune = true;
@@ -88,8 +118,6 @@ struct TensorInfo {
 
 /// Such as "image: float32 batch x 3 x 224 x 224".
 STROP_API std::string to_string(const TensorInfo& info);
-
-using NamedTensors = std::map<std::string, Tensor>;
 
 class Network;
 
@@ -135,6 +163,9 @@ class STROP_API Engine {
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const Metadata& metadata() const;
+
+  /// What the guard found and did when the engine was built.
+  const PrecisionReport& precision_report() const;
 
   /// As a Context's, except that every run starts from the model's initial state. Random operators still
   /// draw afresh each time.

@@ -37,6 +37,10 @@ def load(
     scores: str | None = None,
     threads: int | None = None,
     precision: str = "fp32",
+    strict_precision: bool = False,
+    layer_precisions: Mapping[str, str] | None = None,
+    guard: bool = True,
+    tolerance: float | None = None,
     device: str = "cpu",
     seed: int | None = None,
     tune: bool = True,
@@ -60,7 +64,14 @@ def load(
         labels: A file with the name of a class on each line, or a list of them. A saved engine keeps them.
         scores: "logits" or "probabilities". By default, the output's last operator tells.
         threads: The most threads that a run uses. By default, every core the process may use.
-        precision: Only "fp32".
+        precision: What layers may use where it is quicker: "fp32", "tf32", "bf16", "fp16", "int8", a pair
+            such as "int8+fp16", or "fastest", which takes int8 only if it can calibrate.
+        strict_precision: Makes layers use the precision even where fp32 is quicker.
+        layer_precisions: Forces precisions by the names of the model's nodes, in which one * stands for
+            any text. Later entries win.
+        guard: Whether the build is compared with fp32, and layers that spoil its results are made more
+            precise. `Engine.precision_report` tells what was done.
+        tolerance: The relative error that the guard allows each output. Each precision has a default.
         device: Only "cpu".
         seed: Makes random operators repeat their sequence.
         tune: Whether tactics are timed. If not, estimates choose, the same every time.
@@ -83,6 +94,10 @@ def load(
     options.signature = signature or ""
     options.threads = threads or 0
     options.precision = precision
+    options.strict_precision = strict_precision
+    options.layer_precisions = [_native.LayerPrecision(*entry) for entry in (layer_precisions or {}).items()]
+    options.guard = guard
+    options.tolerance = tolerance
     options.device = device
     options.seed = seed
     options.tune = tune

@@ -61,6 +61,9 @@ class Engine:
 class ShapeRange:
     def __init__(self, min: Sequence[int], opt: Sequence[int], max: Sequence[int], /) -> None: ...
 
+class LayerPrecision:
+    def __init__(self, node: str, precision: str, /) -> None: ...
+
 class Options:
     shapes: dict[str, list[int]]
     ranges: dict[str, ShapeRange]
@@ -71,6 +74,15 @@ class Options:
     precision: str
     device: str
     seed: int | None
+    strict_precision: bool
+    layer_precisions: list[LayerPrecision]
+    guard: bool
+    tolerance: float | None
+    sample_path: str | os.PathLike[str]
+    calibration_method: str
+    calibration: str | os.PathLike[str]
+    save_calibration: str | os.PathLike[str]
+    timing_only: bool
     tune: bool
     tune_budget: float
     workspace_limit: int

@@ -38,6 +38,14 @@ void add_shape(const std::string& text, Options& options) {
   }
 }
 
+LayerPrecision parse_layer_precision(const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  if (equals == std::string::npos) {
+    throw UsageError(fmt::format("--layer-precision takes NAME=PRECISION, not '{}'", text));
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
 InputFile parse_input(const std::string& text) {
   const std::size_t equals = text.find('=');
   std::error_code ignored;

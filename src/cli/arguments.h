@@ -31,6 +31,7 @@ struct Arguments {
   std::string model;
   Options options;
   std::vector<std::string> shapes;
+  std::vector<std::string> layer_precisions;
   std::vector<std::string> inputs;
   bool verbose = false;
   /// What the command writes: `run`'s folder, `build`'s engine or the JSON of the others.
@@ -54,6 +55,9 @@ Shape parse_shape(std::string_view text);
 
 /// Adds "NAME=1x3x224x224", or the range "NAME=MIN:OPT:MAX".
 void add_shape(const std::string& text, Options& options);
+
+/// Reads "NAME=PRECISION".
+LayerPrecision parse_layer_precision(const std::string& text);
 
 struct InputFile {
   std::string name;  ///< empty for a model's only input

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "cli/arguments.h"
+#include "engine/precision_request.h"
 
 namespace strop::cli {
 namespace {
@@ -91,14 +92,6 @@ std::string help_of(const Dialect& dialect) {
 
 bool asks_for_help(std::span<const std::string> words) {
   return std::ranges::any_of(words, [](const std::string& word) { return word == "-h" || word == "--help"; });
-}
-
-bool fits_pattern(std::string_view pattern, std::string_view text) {
-  const std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) {
-    return pattern == text;
-  }
-  return text.starts_with(pattern.substr(0, star)) && text.substr(star).ends_with(pattern.substr(star + 1));
 }
 
 std::string_view nearest_name(std::string_view name, std::span<const std::string_view> candidates) {

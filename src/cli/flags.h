@@ -36,9 +36,6 @@ struct Dialect {
 std::string help_of(const Dialect& dialect);
 bool asks_for_help(std::span<const std::string> words);
 
-/// Whether the text fits a pattern in which the first '*' stands for any text.
-bool fits_pattern(std::string_view pattern, std::string_view text);
-
 /// The candidate that is the fewest edits away, whatever the case. There is at least one.
 std::string_view nearest_name(std::string_view name, std::span<const std::string_view> candidates);
 

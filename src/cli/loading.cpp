@@ -59,6 +59,9 @@ Engine load(const Arguments& arguments) {
   for (const std::string& shape : arguments.shapes) {
     add_shape(shape, options);
   }
+  for (const std::string& text : arguments.layer_precisions) {
+    options.layer_precisions.push_back(parse_layer_precision(text));
+  }
   try {
     options.metadata.merge(expand_recipe(arguments.recipe));
   } catch (const Error& error) {

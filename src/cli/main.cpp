@@ -44,9 +44,42 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
       ->type_name("N")
       ->check(at_least(0));
   command.add_option("--device", options.device, "Run on this device")->type_name("cpu");
-  command.add_option("--precision", options.precision, "Compute in this precision")->type_name("fp32");
   command.add_option("--seed", options.seed, "Make random operators repeat their sequence")->type_name("N");
   command.add_flag("-v,--verbose", arguments.verbose, "Tell the story of the build");
+}
+
+CLI::Option* add_path_option(CLI::App& command, const char* name, std::filesystem::path& path,
+                             const char* help) {
+  const auto set = [&path](const std::string& text) { path = text; };
+  return command.add_option_function<std::string>(name, set, help)->type_name("FILE");
+}
+
+void add_precision_options(CLI::App& command, Arguments& arguments) {
+  Options& options = arguments.options;
+  command.option_defaults()->group("Precision");
+  command
+      .add_option("--precision", options.precision,
+                  "Permit tf32, bf16, fp16, int8, a pair such as int8+fp16, or fastest")
+      ->type_name("P");
+  command.add_flag("--strict", options.strict_precision, "Use it even where fp32 is quicker");
+  command
+      .add_option("--layer-precision", arguments.layer_precisions,
+                  "Force a precision on a node's layers; a name may have one *")
+      ->type_name("NAME=P")
+      ->allow_extra_args(false);
+  command.add_option("--guard", options.guard, "Check the build against fp32 and mend it (default), or not")
+      ->type_name("on|off");
+  command.add_option("--tolerance", options.tolerance, "Allow each output this relative error")
+      ->type_name("X");
+  add_path_option(command, "--samples", options.sample_path,
+                  "Check and calibrate on these pictures, .npy or .npz files")
+      ->type_name("FOLDER");
+  command.add_option("--calib-method", options.calibration_method, "Choose int8's ranges in this way")
+      ->type_name("minmax|percentile|entropy|mse");
+  add_path_option(command, "--calib", options.calibration,
+                  "Read int8's ranges: Strop's, or TensorRT's cache");
+  add_path_option(command, "--save-calib", options.save_calibration, "Write int8's ranges");
+  command.option_defaults()->group("Options");
 }
 
 void add_tuning_options(CLI::App& command, Options& options) {
@@ -59,11 +92,7 @@ void add_tuning_options(CLI::App& command, Options& options) {
       .add_option("--workspace", options.workspace_limit, "Limit each layer's scratch memory, as in 16MiB")
       ->type_name("SIZE")
       ->transform(CLI::AsSizeValue(true).description(""));
-  const auto set_timing_cache = [&options](const std::string& path) { options.timing_cache = path; };
-  command
-      .add_option_function<std::string>("--timing-cache", set_timing_cache,
-                                        "Read and update this file of timings")
-      ->type_name("FILE");
+  add_path_option(command, "--timing-cache", options.timing_cache, "Read and update this file of timings");
   const auto disable_cache = [&options] { options.cache = false; };
   command.add_flag_callback("--no-cache", disable_cache, "Neither read nor write the cache folder");
 }
@@ -123,6 +152,7 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const ModelCommand& a
   command.callback([&arguments, action = about.action] { action(arguments); });
   add_model_options(command, arguments);
   add_tuning_options(command, arguments.options);
+  add_precision_options(command, arguments);
   return command;
 }
 

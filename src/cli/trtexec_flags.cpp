@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cli/dialects.h"
+#include "engine/precision_request.h"
 
 namespace strop::cli {
 namespace {

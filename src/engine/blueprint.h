@@ -6,6 +6,7 @@
 #include <string>
 
 #include "engine/ports.h"
+#include "engine/precision_request.h"
 #include "engine/source.h"
 #include "graph/graph.h"
 #include "plan/weight_store.h"
@@ -26,6 +27,14 @@ struct Target {
   std::string build;
 };
 
+/// What was asked of precision, what was decided, and why.
+struct PrecisionRecord {
+  PrecisionRequest request;
+  /// For the blueprint's graph on its target.
+  PrecisionPolicy policy;
+  PrecisionReport report;
+};
+
 /// An engine as plain data: what a build makes, and what an engine file holds.
 struct Blueprint {
   Origin origin;
@@ -34,6 +43,7 @@ struct Blueprint {
   Metadata metadata;
   /// Optimised, and good for any device. Null where lowering must wait for the inputs.
   std::shared_ptr<const Graph> graph;
+  PrecisionRecord precision;
   WeightStore store;
   /// Present where inputs may come that the graph cannot take.
   std::optional<Source> source;

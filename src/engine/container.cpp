@@ -19,7 +19,7 @@ using Magic = std::array<char, 8>;
 
 /// The high bit and the line ends show a transfer that treated the file as text.
 constexpr Magic kEngineMagic = {'\x89', 'S', 'T', 'R', 'O', 'P', '\r', '\n'};
-constexpr std::uint64_t kFormat = 1;
+constexpr std::uint64_t kFormat = 2;
 
 struct FileHeader {
   Magic magic = kEngineMagic;
@@ -95,11 +95,12 @@ Container::Container(const std::filesystem::path& path) : file_(map_file(path)) 
   require_sound(size >= sizeof(header), "it is cut short within its header");
   std::memcpy(&header, file_.span.data(), sizeof(header));
   require_sound(header.magic == kEngineMagic, "it does not begin as an engine does");
-  require(
-      header.format == kFormat,
-      "the engine file has format {}, and this release of Strop reads format {}; upgrade Strop, or build the "
-      "engine again from its model",
-      header.format, kFormat);
+  require(header.format >= 1 && header.format <= kFormat,
+          "the engine file has format {}, and this release of Strop reads formats 1 to {}; upgrade Strop, or "
+          "build the "
+          "engine again from its model",
+          header.format, kFormat);
+  format_ = header.format;
   require_sound(header.file_size <= size, "it is cut short, with {} of its {} bytes", size, header.file_size);
   require_sound(header.file_size == size, "it has {} bytes, not {}", size, header.file_size);
 

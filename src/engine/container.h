@@ -28,6 +28,7 @@ class Container {
  public:
   explicit Container(const std::filesystem::path& path);
 
+  std::uint64_t format() const { return format_; }
   std::size_t blob_count() const { return table_.size(); }
 
   /// Aligned to a cache line, and not checked.
@@ -44,6 +45,7 @@ class Container {
 
  private:
   Bytes file_;
+  std::uint64_t format_ = 0;
   std::vector<Entry> table_;
 };
 

@@ -180,6 +180,10 @@ const Metadata& Engine::metadata() const {
   return network().metadata();
 }
 
+const PrecisionReport& Engine::precision_report() const {
+  return network().precision().report;
+}
+
 std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {
   return impl_->take_runner()->run(inputs);
 }

@@ -39,11 +39,17 @@ class BlobList {
   std::map<std::pair<const std::byte*, std::size_t>, BlobIndex> indices_;
 };
 
-Manifest read_manifest(const Container& file) {
+struct FirstBlob {
+  Manifest manifest;
+  PrecisionRecord precision;
+};
+
+FirstBlob read_first_blob(const Container& file) {
   file.check(0);
   return with_context("the engine file's manifest cannot be read", [&] {
     PlainDecoder reader(file.blob(0).span);
     auto manifest = reader.next<Manifest>();
+    const auto precision = file.format() >= 2 ? reader.next<PrecisionRecord>() : PrecisionRecord();
     reader.require_end();
     require(manifest.graph || manifest.source, "it has neither a graph nor a model");
     for (const auto* ports : {&manifest.ports.inputs, &manifest.ports.outputs}) {
@@ -51,7 +57,7 @@ Manifest read_manifest(const Container& file) {
         require(port.size_names.size() == port.shape.value_or(Shape()).size(), "a port has two ranks");
       }
     }
-    return manifest;
+    return FirstBlob{std::move(manifest), precision};
   });
 }
 
@@ -107,15 +113,17 @@ void write_engine_file(const std::filesystem::path& path, const Blueprint& bluep
   }
 
   PlainEncoder writer;
-  writer.write_all(manifest);
+  writer.write_all(manifest, blueprint.precision);
   const std::string manifest_bytes = writer.take_bytes();
   write_container(path, blobs.after(std::as_bytes(std::span(manifest_bytes))), most_bytes);
 }
 
 Blueprint read_engine_file(const std::filesystem::path& path, const Target& here) {
   const auto file = std::make_shared<const Container>(path);
-  Manifest manifest = read_manifest(*file);
+  FirstBlob first = read_first_blob(*file);
+  Manifest& manifest = first.manifest;
   Blueprint blueprint = {manifest.origin, manifest.target, manifest.ports, manifest.metadata};
+  blueprint.precision = std::move(first.precision);
 
   if (manifest.target.device != here.device || manifest.target.build != here.build) {
     manifest.plan = {};
@@ -154,7 +162,7 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
 }
 
 Origin read_origin(const std::filesystem::path& path) {
-  return read_manifest(Container(path)).origin;
+  return read_first_blob(Container(path)).manifest.origin;
 }
 
 }  // namespace strop

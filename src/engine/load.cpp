@@ -24,8 +24,6 @@ using NetworkPointer = std::shared_ptr<const Network>;
 
 Target target_of(const Options& options, const Device& device) {
   constexpr int kMostThreads = 1024;
-  require(options.precision == "fp32", "the precision '{}' is not supported; the only one is fp32",
-          options.precision);
   require(options.threads >= 0 && options.threads <= kMostThreads,
           "threads must be from 1 to {}, or 0 for every core, not {}", kMostThreads, options.threads);
   require(options.tune_budget >= 0, "the tuning budget must be at least 0 seconds, not {}",
@@ -82,7 +80,8 @@ class Loader {
         options_(options),
         log_(options.log),
         device_(find_device(options.device)),
-        here_(target_of(options, device_)) {}
+        here_(target_of(options, device_)),
+        precision_(read_precision_request(options)) {}
 
   NetworkPointer load() { return is_engine_file(path_) ? load_engine() : load_model(); }
 
@@ -134,8 +133,8 @@ class Loader {
   /// All that decides what a build gives.
   std::string key_of(const Source& source) const {
     PlainEncoder key;
-    key.write_all(fingerprint(source.content.text()), source.excerpt, here_, options_.precision,
-                  options_.tune, options_.tune_budget, options_.workspace_limit);
+    key.write_all(fingerprint(source.content.text()), source.excerpt, here_, precision_, options_.tune,
+                  options_.tune_budget, options_.workspace_limit);
     for (const Bytes& file : source.external_data) {
       key.write_all(fingerprint(file.text()));
     }
@@ -151,6 +150,12 @@ class Loader {
       log_("The graph depends on the shapes of its inputs, so it is made when they arrive");
     } catch (const NeedsValues&) {
       log_("The graph depends on the values of its inputs, so it is made when they arrive");
+    }
+    require(!precision_.needs_ranges(), "int8 is not supported yet");
+    blueprint.precision = {.request = precision_, .report = {precision_.name_on(device_)}};
+    if (blueprint.graph) {
+      precision_.check_overrides(*blueprint.graph);
+      blueprint.precision.policy = precision_.policy_for(*blueprint.graph, device_);
     }
     blueprint.ports = find_ports(model, source.excerpt, blueprint.graph.get());
     if (may_need_source(blueprint.graph.get())) {
@@ -271,6 +276,7 @@ class Loader {
   Log log_;
   const Device& device_;
   Target here_;
+  PrecisionRequest precision_;
   bool sought_cache_ = false;
   std::optional<Cache> cache_;
 };

@@ -35,8 +35,11 @@ std::shared_ptr<const Graph> lower(const Model& model, const ImportRequest& requ
   return std::make_shared<const Graph>(optimize(model.lower(request), log));
 }
 
-LateLowerer::LateLowerer(Source source, std::shared_ptr<PlanningContext> context)
-    : source_(std::move(source)), context_(std::move(context)), lowerings_(kMostLowerings) {}
+LateLowerer::LateLowerer(Source source, PrecisionRequest precision, std::shared_ptr<PlanningContext> context)
+    : source_(std::move(source)),
+      precision_(std::move(precision)),
+      context_(std::move(context)),
+      lowerings_(kMostLowerings) {}
 
 Selection LateLowerer::select(const Ports& ports, std::span<const Tensor> inputs, bool by_shapes) {
   const std::lock_guard lock(mutex_);
@@ -95,7 +98,9 @@ std::shared_ptr<const Lowering> LateLowerer::obtain(const Ports& ports, std::spa
     }
   }
   const std::shared_ptr<const Graph> graph = lower(*source_.model, request, context_->options.log);
-  return lowerings_.insert(key, std::make_shared<const Lowering>(graph, context_, WeightStore()));
+  return lowerings_.insert(
+      key, std::make_shared<const Lowering>(graph, context_, precision_.policy_for(*graph, *context_->device),
+                                            WeightStore()));
 }
 
 }  // namespace strop

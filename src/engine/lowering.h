@@ -11,6 +11,7 @@
 
 #include "engine/lru_cache.h"
 #include "engine/planner.h"
+#include "engine/precision_request.h"
 #include "engine/routine.h"
 #include "engine/source.h"
 
@@ -18,8 +19,10 @@ namespace strop {
 
 /// An optimised graph with its plans and their packed weights.
 struct Lowering {
-  Lowering(std::shared_ptr<const Graph> graph, std::shared_ptr<PlanningContext> context, WeightStore store)
-      : planner(std::move(context), std::move(store)), routine(std::move(graph), planner) {}
+  Lowering(std::shared_ptr<const Graph> graph, std::shared_ptr<PlanningContext> context,
+           PrecisionPolicy policy, WeightStore store)
+      : planner(std::move(context), std::move(policy), std::move(store)),
+        routine(std::move(graph), planner) {}
 
   const Graph& graph() const { return *routine.graph(); }
 
@@ -44,7 +47,7 @@ std::shared_ptr<const Graph> lower(const Model& model, const ImportRequest& requ
 /// results. Shared between threads.
 class LateLowerer {
  public:
-  LateLowerer(Source source, std::shared_ptr<PlanningContext> context);
+  LateLowerer(Source source, PrecisionRequest precision, std::shared_ptr<PlanningContext> context);
 
   /// `by_shapes` says that lowering for all shapes at once is known not to do.
   Selection select(const Ports& ports, std::span<const Tensor> inputs, bool by_shapes);
@@ -54,6 +57,7 @@ class LateLowerer {
 
   std::mutex mutex_;
   Source source_;
+  PrecisionRequest precision_;
   std::shared_ptr<PlanningContext> context_;
   bool needs_shapes_ = false;
   std::set<std::size_t> deciding_inputs_;

@@ -10,6 +10,10 @@
 
 namespace strop {
 
+constexpr auto last_of(Precision /*any*/) {
+  return Precision::int8;
+}
+
 using BlobIndex = std::uint64_t;
 
 /// What spares a load for the same target from choosing and packing.
@@ -26,8 +30,9 @@ struct StoredSource {
   Excerpt excerpt;
 };
 
-/// An engine file's first blob. Its fields, and theirs in turn, are the file's format: a change to any of
-/// them needs a new format number, and a reader for the old one.
+/// The start of an engine file's first blob. Since format 2 a PrecisionRecord follows it. Their fields, and
+/// theirs in turn, are the file's format: a change to any needs a new format number, and a reader for the
+/// old.
 struct Manifest {
   Origin origin;
   Target target;

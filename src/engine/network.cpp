@@ -42,13 +42,14 @@ Network::Network(Blueprint blueprint, const Device& device, BackendOptions optio
     : blueprint_(std::move(blueprint)), context_(std::make_shared<PlanningContext>()) {
   context_->device = &device;
   context_->options = std::move(options);
+  context_->options.precision = precision().policy;
   context_->check_unread = blueprint_.check_unread;
   if (blueprint_.graph) {
-    general_ =
-        std::make_shared<const Lowering>(blueprint_.graph, context_, std::exchange(blueprint_.store, {}));
+    general_ = std::make_shared<const Lowering>(blueprint_.graph, context_, precision().policy,
+                                                std::exchange(blueprint_.store, {}));
   }
   if (blueprint_.source) {
-    late_ = std::make_unique<LateLowerer>(*blueprint_.source, context_);
+    late_ = std::make_unique<LateLowerer>(*blueprint_.source, precision().request, context_);
   }
 }
 

@@ -13,7 +13,7 @@ namespace strop {
 /// All that the callers of one engine share: the ports, the graphs and their plans.
 class Network {
  public:
-  /// The blueprint's target must describe the device and the options.
+  /// The blueprint's target must describe the device and the options, whose policy its own replaces.
   Network(Blueprint blueprint, const Device& device, BackendOptions options);
 
   const Device& device() const { return *context_->device; }
@@ -22,6 +22,7 @@ class Network {
   const Target& target() const { return blueprint_.target; }
   const Ports& ports() const { return blueprint_.ports; }
   const Metadata& metadata() const { return blueprint_.metadata; }
+  const PrecisionRecord& precision() const { return blueprint_.precision; }
 
   /// Null where lowering waits for the inputs.
   const Graph* graph() const { return blueprint_.graph.get(); }

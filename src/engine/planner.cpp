@@ -5,11 +5,19 @@
 #include "base/units.h"
 
 namespace strop {
+namespace {
 
-Planner::Planner(std::shared_ptr<PlanningContext> context, WeightStore store)
+BackendOptions with_policy(BackendOptions options, PrecisionPolicy policy) {
+  options.precision = std::move(policy);
+  return options;
+}
+
+}  // namespace
+
+Planner::Planner(std::shared_ptr<PlanningContext> context, PrecisionPolicy policy, WeightStore store)
     : context_(std::move(context)),
       store_(std::make_shared<WeightStore>(std::move(store))),
-      backend_(context_->device->make_backend(context_->options, store_)),
+      backend_(context_->device->make_backend(with_policy(context_->options, std::move(policy)), store_)),
       inherited_count_(store_->packed.size()) {}
 
 std::unique_ptr<Plan> Planner::plan(const Graph& graph, bool tune) {

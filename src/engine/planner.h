@@ -21,7 +21,7 @@ struct PlanningContext {
 /// The back end of one graph, and the weights that it has packed.
 class Planner {
  public:
-  Planner(std::shared_ptr<PlanningContext> context, WeightStore store);
+  Planner(std::shared_ptr<PlanningContext> context, PrecisionPolicy policy, WeightStore store);
 
   std::mutex& mutex() const { return context_->mutex; }
 

@@ -166,7 +166,7 @@ def test_an_engine_of_format_1_still_opens(tmp_path):
 def test_a_later_format_is_refused_by_number(model):
     path = saved(model)
     flip(path, path.read_bytes(), 8)
-    with pytest.raises(strop.Error, match=r"has format 17, and this release of Strop reads format 1"):
+    with pytest.raises(strop.Error, match=r"has format 18, and this release of Strop reads formats 1 to 2"):
         strop.load(path)
 
 
