@@ -9,8 +9,9 @@ SETUP := scripts/setup $(abspath $(VENV))
 CPP_FILES = $(shell find include src tests python bench -name '*.h' -o -name '*.cpp')
 
 export PYTHONPATH := $(abspath $(BUILD)/python)
+export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test sanitize emulate bench lint format configure
+.PHONY: build demo test sanitize emulate cluster bench wheel sdist deb lint format configure
 
 build: configure
 	cmake --build $(BUILD) --target strop_shared strop_cli strop_python
@@ -40,9 +41,28 @@ sanitize:
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure --no-tests=error
 
+cluster: build
+	$(SETUP) test ray
+	$(PYTHON) -m pytest -m slow tests/python/test_ray.py
+
 bench: build
 	$(SETUP) bench
 	$(PYTHON) bench/suite.py --strop $(BUILD)/strop $(SETS)
+
+# The wheel's build folder takes the release build's objects from ccache.
+wheel:
+	$(SETUP) package
+	rm -f build/wheel/*.whl
+	$(PYTHON) -m build --wheel --no-isolation --config-setting build-dir=build/wheel --outdir build/wheel
+	PATH="$(abspath $(VENV))/bin:$$PATH" scripts/bundle build/wheel/*.whl dist
+
+sdist:
+	$(SETUP) package
+	$(PYTHON) -m build --sdist --no-isolation --outdir dist
+
+deb: build
+	$(SETUP) package
+	cd $(BUILD) && cpack -D CPACK_OUTPUT_FILE_PREFIX=$(abspath dist)
 
 # clang-tidy reads the build's own translation units, which in the release preset are one to a folder.
 lint: build

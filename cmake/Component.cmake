@@ -27,3 +27,15 @@ function(strop_component name)
     add_test(NAME ${name} COMMAND test_${name})
   endif()
 endfunction()
+
+# strop_export_only(TARGET patterns...)
+#
+# Keeps every other symbol out of a shared library's table. Hidden visibility alone leaves in it the instances
+# of the standard library's templates.
+function(strop_export_only target)
+  list(JOIN ARGN "; " patterns)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${patterns}; local: *; };\n")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()

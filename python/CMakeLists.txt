@@ -5,17 +5,20 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The build folder's python/ is a place to import the package from.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/strop)
-foreach(file __init__.py _native.pyi py.typed)
-  configure_file(strop/${file} ${package}/${file} COPYONLY)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} strop/*.py strop/*.pyi strop/*.typed)
+foreach(file IN LISTS files)
+  configure_file(${file} ${file} COPYONLY)
 endforeach()
 
-nanobind_add_module(strop_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp calls.cpp module.cpp pictures.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(strop_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(strop_python PRIVATE strop_classify strop_report Python::NumPy)
-# Exports nothing of the library, so that it cannot clash with a libstrop in the same process.
-target_link_options(strop_python PRIVATE LINKER:--exclude-libs,ALL)
+# Exports nothing else, so that it cannot clash with a libstrop or another extension in the same process.
+strop_export_only(strop_python PyInit__native)
 set_target_properties(strop_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 
+# In a wheel the program lies beside the extension, where both find the modules of devices.
 if(SKBUILD)
-  install(TARGETS strop_python LIBRARY DESTINATION strop COMPONENT wheel)
-  install(TARGETS strop_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(TARGETS strop_python strop_cli DESTINATION strop COMPONENT wheel)
+  install(PROGRAMS launcher.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME strop COMPONENT wheel)
 endif()

@@ -17,6 +17,7 @@
 #include "engine/version.h"
 #include "measure/profile.h"
 #include "pictures.h"
+#include "queries.h"
 #include "report/json.h"
 #include "strop/engine.h"
 
@@ -242,6 +243,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::bind_options(module);
   python::bind_tensor_info(module);
   python::bind_metadata(module);
+  python::bind_queries(module);
   python::bind_context(module);
   python::bind_engine(module);
   module.def("load", python::load);

@@ -10,10 +10,12 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
-from . import _native
+from . import _native, ort
 from ._native import Context, Engine, Error, TensorInfo, __version__
+from .ort import *  # noqa: F403
 
 __all__ = ["Context", "Engine", "Error", "TensorInfo", "__version__", "load"]
+__all__ += ort.__all__
 
 _ANY_SIZE = -1
 

@@ -1,5 +1,6 @@
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 __version__: str
 
 _Picture: TypeAlias = str | os.PathLike[str] | ArrayLike
+_Shapes: TypeAlias = dict[str, list[int | str | None]]
 
 class Error(RuntimeError): ...
 
@@ -89,6 +91,9 @@ class Options:
     cache: bool
     timing_cache: str | os.PathLike[str]
 
+def onnx_header(model: str | os.PathLike[str] | bytes, /) -> tuple[dict[str, Any], _Shapes, _Shapes]: ...
+def external_files(path: str | os.PathLike[str], /) -> dict[Path, bytes]: ...
+def check_device(name: str, /) -> None: ...
 def expand_recipe(options: Mapping[str, str], /) -> dict[str, str]: ...
 def read_labels(path: str | os.PathLike[str], /) -> list[str]: ...
 def labels_as_metadata(labels: Sequence[str], /) -> dict[str, str]: ...

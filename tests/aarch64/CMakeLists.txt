@@ -2,10 +2,7 @@
 # Arm: fmt and xxHash serve as headers, and GoogleTest is compiled from Debian's copy of its source.
 
 cmake_minimum_required(VERSION 3.25)
-set(CMAKE_SYSTEM_NAME Linux)
-set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_TOOLCHAIN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/../../cmake/CrossAarch64.cmake)
 project(strop_aarch64 LANGUAGES CXX)
 
 # The components find their headers and tests from the root of the repository.

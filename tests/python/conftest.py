@@ -7,6 +7,9 @@ import pytest
 
 import strop
 
+# Unless this is set when it is imported, ONNX Runtime reports its use over the network.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _keep_out_of_the_users_cache(tmp_path_factory):

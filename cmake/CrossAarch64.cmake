@@ -1,0 +1,8 @@
+# The toolchain file for building on x86-64 for 64-bit Arm, with Debian's cross compiler and :arm64 libraries.
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(PKG_CONFIG_EXECUTABLE aarch64-linux-gnu-pkg-config CACHE FILEPATH "pkg-config for Arm's libraries")
+set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)

@@ -1,0 +1,71 @@
+"""What `cmake --install` leaves for other programs. tests/install/ checks the packages."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import strop
+from toy_models import identity
+
+BUILD = Path(strop.__file__).parents[2]
+
+PROGRAM = """
+#include <strop/engine.h>
+
+#include <cstdio>
+
+int main(int, char** words) {
+  std::puts(to_string(strop::Engine::load(words[1]).inputs().front()).c_str());
+  try {
+    strop::Engine::load("absent.onnx");
+  } catch (const strop::Error&) {
+    std::puts("caught");
+  }
+}
+"""
+
+
+def output(*words, **options):
+    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation that has been moved."""
+    if not (BUILD / "cmake_install.cmake").exists():
+        pytest.skip("the package does not come from a build folder")
+    folder = tmp_path_factory.mktemp("install")
+    output("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def exports(library):
+    return [line.split(maxsplit=2)[2] for line in output("nm", "-DC", "--defined-only", library).splitlines()]
+
+
+def test_pkg_config_builds_a_program(prefix, tmp_path):
+    (description,) = prefix.rglob("strop.pc")
+    environment = os.environ | {"PKG_CONFIG_PATH": str(description.parent)}
+    assert output("pkg-config", "--modversion", "strop", env=environment).strip() == strop.__version__
+    flags = output("pkg-config", "--cflags", "--libs", "strop", env=environment).split()
+    program = tmp_path / "program"
+    rpath = f"-Wl,-rpath,{description.parents[1]}"
+    output("c++", "-std=c++20", "-xc++", "-", "-o", program, rpath, *flags, input=PROGRAM)
+    assert output(program, identity(tmp_path / "model.onnx", [3])) == "x: float32 3\ncaught\n"
+
+
+def test_the_library_exports_only_what_its_headers_declare(prefix):
+    (library,) = prefix.rglob("libstrop.so")
+    declared = set(re.findall(r"\w+", "".join(path.read_text() for path in prefix.rglob("*.h")))) - {"Impl"}
+    symbols = exports(library)
+    assert any(symbol.startswith("strop::Engine::load(") for symbol in symbols)
+    for symbol in symbols:
+        name = re.sub(r"^(typeinfo|typeinfo name|vtable) for |[(\[<].*", "", symbol)
+        assert name.startswith("strop") and set(re.findall(r"\w+", name)) <= declared, symbol
+
+
+def test_the_extension_exports_only_its_entry():
+    assert exports(strop._native.__file__) == ["PyInit__native"]
