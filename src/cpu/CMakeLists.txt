@@ -28,6 +28,8 @@ target_compile_definitions(strop_cpu PUBLIC "STROP_BUILT_ISAS=${built_isas}")
 # Only Highway's headers are used.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
+set_source_files_properties(kernels/bf16.cpp PROPERTIES COMPILE_OPTIONS
+                            $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,strop_kernels_avx512>:-mavx512bf16>)
 list(GET STROP_ISAS -1 widest_isa)
 foreach(isa ${STROP_ISAS})
   set(target strop_kernels_${isa})

@@ -32,6 +32,19 @@ void drop_unsuitable(std::vector<Offer>& offers, const Node& node) {
   });
 }
 
+/// Keeps the offers of that precision alone, if there are any.
+void insist_on(Precision precision, std::vector<Offer>& offers) {
+  const auto differs = [=](const Offer& offer) { return offer.tactic->precision != precision; };
+  if (!std::ranges::all_of(offers, differs)) {
+    std::erase_if(offers, differs);
+  }
+}
+
+std::string describe_permit(const Permit& permit) {
+  return fmt::format("{}{}{}", name_of(permit.precision), permit.strict ? " strict" : "",
+                     permit.plain_sums ? " plain" : "");
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(BackendOptions options, std::shared_ptr<WeightStore> store)
@@ -40,10 +53,12 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Plan> plan(const Graph& graph, bool tune) override {
     const auto node_count = static_cast<double>(graph.nodes().size());
     double nodes_done = 0;
-    return make_plan(graph, machine_, *store_,
-                     [&](const Problem& problem, const std::vector<Offer>& offers) -> const Tactic& {
-                       return choose(problem, offers, tune, nodes_done++ / node_count);
-                     });
+    return make_plan(
+        graph, machine_, *store_,
+        [&](const Problem& problem, const std::vector<Offer>& offers) -> const Tactic& {
+          return choose(problem, offers, tune, nodes_done++ / node_count);
+        },
+        options_.precision);
   }
 
  private:
@@ -56,6 +71,9 @@ class CpuBackend final : public Backend {
     auto chosen = std::ranges::find(offers, name, [](const Offer& offer) { return offer.tactic->name; });
     if (chosen == offers.end()) {
       drop_unsuitable(offers, problem.node);
+      if (const Permit& permit = options_.precision.of(problem.node.id); permit.strict) {
+        insist_on(permit.precision, offers);
+      }
       const bool can_tune = options_.tuner != nullptr && is_plain_float(problem.node);
       chosen = offers.begin() + (can_tune ? tune(problem, offers, may_time, progress) : 0);
       name = name.empty() ? chosen->tactic->name : name;
@@ -77,15 +95,16 @@ class CpuBackend final : public Backend {
                              offer.cost.seconds <= kWidestMisestimate * offers.front().cost.seconds;
       if (promising || (!one_needs_no_workspace && offer.cost.workspace_bytes == 0)) {
         candidates.push_back({offer.tactic->name, offer.cost.seconds, offer.cost.workspace_bytes,
-                              [&] { return make_trial(timed, *offer.tactic); }});
+                              [&] { return make_trial(timed, *offer.tactic); }, offer.tactic->precision});
         positions.push_back(&offer - offers.data());
         one_needs_no_workspace |= offer.cost.workspace_bytes == 0;
       }
     }
     // Timings carry over between models whose weights lie about as far away.
     const double distance = machine_.seconds_to_stream(1e12, problem.model_bytes);
-    const std::string key = fmt::format("{}; {} threads; distance {:.0f}; {}", device_name(),
-                                        machine_.threads, distance, signature_of(problem.node));
+    const std::string key =
+        fmt::format("{}; {} threads; distance {:.0f}; {}; {}", device_name(), machine_.threads, distance,
+                    describe_permit(options_.precision.of(problem.node.id)), signature_of(problem.node));
     return positions[options_.tuner->choose(problem.node.name(), key, candidates, may_time, progress)];
   }
 

@@ -18,7 +18,7 @@ int available_threads();
 /// hold only where this is the same.
 std::string device_name();
 
-/// What this machine can do at best in float32, measured now.
-Roofline measure_roofline(int threads);
+/// What this machine can do at best under a permit for that precision, measured now.
+Roofline measure_roofline(int threads, Precision precision = Precision::fp32);
 
 }  // namespace strop::cpu

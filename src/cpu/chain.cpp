@@ -48,6 +48,7 @@ void append(Layer& chain, const Layer& layer) {
   }
   chain.type = chain.type.ends_with(layer.type) ? chain.type : chain.type + " > " + layer.type;
   chain.tactic += " > " + layer.tactic;
+  chain.precision = std::max(chain.precision, layer.precision);
   chain.outputs = layer.outputs;
   chain.flops += layer.flops;
   chain.multiply_adds += layer.multiply_adds;

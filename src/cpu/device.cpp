@@ -7,15 +7,19 @@ class CpuDevice final : public Device {
  public:
   std::string name() const override { return device_name(); }
 
-  std::vector<Precision> precisions() const override { return {Precision::fp32}; }
+  /// Every processor gains from weights of 16 bits, and most from products of 16 bits under a permit for
+  /// bf16.
+  std::vector<Precision> precisions() const override {
+    return {Precision::bf16, Precision::fp16, Precision::fp32};
+  }
 
   std::unique_ptr<Backend> make_backend(BackendOptions options,
                                         std::shared_ptr<WeightStore> store) const override {
     return cpu::make_backend(std::move(options), std::move(store));
   }
 
-  Roofline measure_roofline(int threads, Precision /*precision*/) const override {
-    return cpu::measure_roofline(threads);
+  Roofline measure_roofline(int threads, Precision precision) const override {
+    return cpu::measure_roofline(threads, precision);
   }
 };
 

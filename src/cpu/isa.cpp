@@ -36,6 +36,22 @@ std::vector<Isa> supported_isas() {
   return isas;
 }
 
+bool has_bf16_dots([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  return isa == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+bool has_int16_dots([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  return isa != Isa::avx512 || __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
 Isa best_isa() {
   std::vector<Isa> isas = supported_isas();
   require(!isas.empty(), "this processor lacks {}, the least that Strop needs", name_of(kBuiltIsas[0]));

@@ -25,6 +25,12 @@ std::vector<Isa> supported_isas();
 /// The widest supported set that STROP_ISA allows.
 Isa best_isa();
 
+/// Whether this processor has, beyond the set, dot products of pairs of bfloat16.
+bool has_bf16_dots(Isa isa);
+
+/// Whether its dot products of pairs of 16-bit integers outrun the set's float32.
+bool has_int16_dots(Isa isa);
+
 /// The sets in this build; CMake lists them.
 inline constexpr Isa kBuiltIsas[] = {STROP_BUILT_ISAS};
 

@@ -36,12 +36,13 @@ BufferUse use_of(const std::vector<Layout>& inputs, const std::vector<Layout>& o
 /// Holds what the stages of planning share.
 class Planner {
  public:
-  Planner(const Graph& graph, const Machine& machine, WeightStore& store, const Chooser& choose)
+  Planner(const Graph& graph, const Machine& machine, WeightStore& store, const Chooser& choose,
+          const PrecisionPolicy& policy)
       : machine_(machine), store_(store), model_bytes_(constant_bytes(graph)) {
     for (const Node* node : graph.nodes()) {
       if (!has_no_results(*node)) {
         const Problem problem = {*node, machine, model_bytes_};
-        const std::vector<Offer> offers = offers_for(problem);
+        const std::vector<Offer> offers = offers_for(problem, policy.of(node->id));
         // Whatever is chosen is no slower than the cheapest offer. Going by that estimate also keeps the
         // chance of a close race out of the schedule.
         chosen_[node] = {&choose(problem, offers), offers.front().cost};
@@ -133,10 +134,11 @@ class Planner {
 
 }  // namespace
 
-std::vector<Offer> offers_for(const Problem& problem) {
+std::vector<Offer> offers_for(const Problem& problem, const Permit& permit) {
   std::vector<Offer> offers;
   for (const Tactic& tactic : tactics(problem.machine.isa)) {
-    if (const std::optional<Cost> cost = tactic.assess(problem)) {
+    if (const std::optional<Cost> cost =
+            tactic.is_admitted_by(permit) ? tactic.assess(problem) : std::nullopt) {
       offers.push_back({&tactic, *cost});
     }
   }
@@ -150,6 +152,7 @@ std::vector<Offer> offers_for(const Problem& problem) {
 PreparedLayer prepare_layer(const Tactic& tactic, Job& job) {
   tactic.prepare(job);
   PreparedLayer layer = {describe(job.node, tactic.name), std::move(job.steps), {}, job.packed()};
+  layer.description.precision = tactic.precision;
   layer.inputs = job.inputs;
   layer.outputs = job.outputs;
   layer.use = use_of(job.inputs, job.outputs);
@@ -158,8 +161,8 @@ PreparedLayer prepare_layer(const Tactic& tactic, Job& job) {
 }
 
 std::unique_ptr<Plan> make_plan(const Graph& graph, const Machine& machine, WeightStore& store,
-                                const Chooser& choose) {
-  return Planner(graph, machine, store, choose).plan();
+                                const Chooser& choose, const PrecisionPolicy& policy) {
+  return Planner(graph, machine, store, choose, policy).plan();
 }
 
 }  // namespace strop::cpu

@@ -5,7 +5,7 @@
 
 #include "base/stopwatch.h"
 #include "cpu/backend.h"
-#include "cpu/kernels/product.h"
+#include "cpu/kernels/narrow.h"
 #include "cpu/machine.h"
 #include "cpu/schedule.h"
 
@@ -30,7 +30,7 @@ double best_time(Step step, int runs) {
 }
 
 /// Plain multiply-adds, on operands that fit the first-level cache.
-double measure_flops(const Machine& machine) {
+double measure_flops(const Machine& machine, Precision precision) {
   constexpr std::int64_t kDepth = 96;
   constexpr int kRepeats = 1000;
   constexpr int kRuns = 64;  // many short ones, so that some are undisturbed on a busy machine
@@ -39,6 +39,8 @@ double measure_flops(const Machine& machine) {
   const std::int64_t columns = family.panel_vectors * machine.lanes();
   const Tensor operand = Tensor::zeros(DType::f32, {kDepth, columns});
   const float* zeros = operand.values<float>().data();
+  const bool in_bf16 = precision == Precision::bf16 && has_bf16_dots(machine.isa);
+  const bool in_int16 = precision == Precision::bf16 && !in_bf16 && has_int16_dots(machine.isa);
   const auto run = [&](std::int64_t /*task*/, const Frame& frame) {
     const Segment all = {0, kDepth};
     const Product product = {.rows = rows,
@@ -51,10 +53,15 @@ double measure_flops(const Machine& machine) {
                              .c = reinterpret_cast<float*>(frame.scratch),
                              .c_stride = columns};
     for (int repeat = 0; repeat < kRepeats; ++repeat) {
-      family.multiply(product);
+      if (in_int16) {
+        kernels<Int16Kernels>(machine.isa).multiply({product});
+      } else {
+        (in_bf16 ? kernels<Bf16Kernels>(machine.isa).multiply : family.multiply)(product);
+      }
     }
   };
-  const double flops = 2.0 * kRepeats * static_cast<double>(machine.threads * rows * columns * kDepth);
+  const std::int64_t terms = in_bf16 || in_int16 ? 2 * kDepth : kDepth;
+  const double flops = 2.0 * kRepeats * static_cast<double>(machine.threads * rows * columns * terms);
   return flops / best_time({machine.threads, run, rows * columns * sizeof(float)}, kRuns);
 }
 
@@ -82,9 +89,9 @@ double measure_bandwidth(const Machine& machine) {
 
 }  // namespace
 
-Roofline measure_roofline(int threads) {
+Roofline measure_roofline(int threads, Precision precision) {
   const Machine machine = Machine::local(threads);
-  return {measure_flops(machine), measure_bandwidth(machine)};
+  return {measure_flops(machine, precision), measure_bandwidth(machine)};
 }
 
 }  // namespace strop::cpu

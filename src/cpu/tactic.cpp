@@ -75,6 +75,11 @@ Layout Job::adopt(const float* packed, const Shape& shape) {
   return Layout::dense(static_cast<int>(buffers_.size()) - 1, shape);
 }
 
+bool Tactic::is_admitted_by(const Permit& permit) const {
+  const bool needs_permit = precision != Precision::fp32 && precision != Precision::int8;
+  return (!needs_permit || precision == permit.precision) && (plain_sum || !permit.plain_sums);
+}
+
 const Tactic& reference_tactic() {
   static const Tactic tactic = {"reference", Access::dense, [](const Problem&) { return Cost{}; },
                                 prepare_reference};

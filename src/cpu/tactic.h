@@ -9,6 +9,7 @@
 #include "cpu/step.h"
 #include "graph/graph.h"
 #include "plan/placement.h"
+#include "plan/precision.h"
 #include "plan/weight_store.h"
 
 namespace strop::cpu {
@@ -75,6 +76,12 @@ struct Tactic {
   /// For a tactic that rounds differently from a plain sum: whether that is harmless with these weights. It
   /// is asked only while a choice is open, since it reads them.
   bool (*suits)(std::span<const float> weights) = nullptr;
+  /// The permit that it needs. One for int8 is never needed, since the graph decides that.
+  Precision precision = Precision::fp32;
+  /// False where the rounding of one term depends on the size of others, as in Winograd's transforms.
+  bool plain_sum = true;
+
+  bool is_admitted_by(const Permit& permit) const;
 };
 
 /// Every tactic of an instruction set but the reference.

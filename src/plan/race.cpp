@@ -12,8 +12,6 @@ namespace {
 
 /// A challenger must take less than this share of the favourite's time.
 constexpr double kMargin = 0.97;
-/// Half of what a whole network may differ by.
-constexpr double kTolerance = 5e-5;
 
 // Quick layers are the noisiest and the cheapest to repeat, so they get more rounds.
 constexpr int kFewestRounds = 4;
@@ -26,6 +24,19 @@ double allowed_lag(int rounds) {
     return 2;
   }
   return rounds < kFewestRounds ? 1.25 : 1.15;
+}
+
+/// How far a layer's result may be from that of a plain sum in float32.
+double tolerance_of(Precision precision) {
+  switch (precision) {
+    case Precision::tf32:
+    case Precision::fp16:
+      return 4e-3;
+    case Precision::bf16:
+      return 2e-2;
+    default:
+      return 5e-5;  // half of what a whole network may differ by
+  }
 }
 
 /// The L2 norm of the difference over that of `expected`. Infinities and NaNs must match exactly.
@@ -52,14 +63,14 @@ class Race {
   explicit Race(std::size_t candidate_count) : showings_(candidate_count), trials_(candidate_count) {}
 
   /// The first run touches fresh memory, so it gives the result to compare but no time.
-  void enter(std::size_t index, std::unique_ptr<Trial> trial) {
+  void enter(std::size_t index, std::unique_ptr<Trial> trial, double tolerance) {
     trial->time();
     if (index == 0) {
       expected_.assign(trial->result().begin(), trial->result().end());
     }
     Showing& showing = showings_[index];
     showing.error = index == 0 ? 0 : relative_distance(trial->result(), expected_);
-    showing.fate = showing.error <= kTolerance ? Showing::Fate::finished : Showing::Fate::disagreed;
+    showing.fate = showing.error <= tolerance ? Showing::Fate::finished : Showing::Fate::disagreed;
     if (showing.fate == Showing::Fate::finished) {
       trials_[index] = std::move(trial);
     }
@@ -109,7 +120,8 @@ class Race {
 RaceResult race(std::span<const Candidate* const> candidates, const std::function<bool()>& out_of_time) {
   Race field(candidates.size());
   for (std::size_t index = 0; index < candidates.size() && !out_of_time(); ++index) {
-    field.enter(index, candidates[index]->prepare());
+    field.enter(index, candidates[index]->prepare(),
+                std::max(tolerance_of(candidates[0]->precision), tolerance_of(candidates[index]->precision)));
   }
   const Stopwatch stopwatch;
   for (int round = 1; round <= kMostRounds && field.contested(); ++round) {

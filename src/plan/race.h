@@ -26,8 +26,8 @@ struct RaceResult {
 };
 
 /// Times the candidates in interleaved rounds, so that a disturbance hits all alike, and drops laggards
-/// early. The first is the favourite: another wins only by a clear margin, and with the same numbers.
-/// Once `out_of_time` says so, no further candidate is prepared.
+/// early. The first is the favourite: another wins only by a clear margin, and with the same numbers, to the
+/// coarser precision of the two. Once `out_of_time` says so, no further candidate is prepared.
 RaceResult race(std::span<const Candidate* const> candidates, const std::function<bool()>& out_of_time);
 
 }  // namespace strop

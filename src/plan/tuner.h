@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 
+#include "plan/precision.h"
+
 namespace strop {
 
 /// A tactic made ready to run alone on made-up inputs, the same for every candidate of a problem.
@@ -26,6 +28,7 @@ struct Candidate {
   double estimate = 0;  ///< seconds
   std::size_t scratch_bytes = 0;
   std::function<std::unique_ptr<Trial>()> prepare;
+  Precision precision = Precision::fp32;  ///< decides how far its result may be from the others'
 };
 
 /// Chooses between the candidates for a layer.

@@ -50,22 +50,36 @@ void add_convolution(RandomCase& test, const WindowLimits& limits, std::int64_t 
   test.output(test.with_epilogue(op, {test.strided_input(shape), weights}));
 }
 
+void any_convolution(RandomCase& test) {
+  const std::int64_t groups = test.one_of({1, 1, 1, 2, 6});
+  const std::int64_t outputs = test.chance(0.3) && groups == 1 ? test.between(30, 140) : test.between(1, 20);
+  add_convolution(test, {}, groups, test.between(1, 20), outputs);
+}
+
 TEST(Convolution, Direct) {
-  check_tactics({"direct"}, 300, [](RandomCase& test) {
-    const std::int64_t groups = test.one_of({1, 1, 1, 2, 6});
-    const std::int64_t outputs =
-        test.chance(0.3) && groups == 1 ? test.between(30, 140) : test.between(1, 20);
-    add_convolution(test, {}, groups, test.between(1, 20), outputs);
-  });
+  check_tactics({"direct"}, 300, any_convolution);
+}
+
+TEST(Convolution, DirectIn16Bits) {
+  check_16_bit_tactics({"direct_bf16", "direct_fp16"}, 120, any_convolution);
+}
+
+TEST(Convolution, DirectInScaledIntegers) {
+  check_16_bit_tactics({"direct_int16"}, 120, any_convolution, 1e-3);
+}
+
+void tiled_convolution(RandomCase& test) {
+  const bool wide = test.chance(0.4);
+  add_convolution(test, {2, {1, 2, 3, 3, 3, 4, 5, 7, 9}, 0.25}, 1, test.between(2, wide ? 40 : 20),
+                  wide ? test.between(48, 140) : test.between(8, 20));
 }
 
 TEST(Convolution, Winograd) {
-  const auto make = [](RandomCase& test) {
-    const bool wide = test.chance(0.4);
-    add_convolution(test, {2, {1, 2, 3, 3, 3, 4, 5, 7, 9}, 0.25}, 1, test.between(2, wide ? 40 : 20),
-                    wide ? test.between(48, 140) : test.between(8, 20));
-  };
-  check_tactics({"winograd"}, 200, make, 4e-5);
+  check_tactics({"winograd"}, 200, tiled_convolution, 4e-5);
+}
+
+TEST(Convolution, WinogradInScaledIntegers) {
+  check_16_bit_tactics({"winograd"}, 200, tiled_convolution, 1e-2);
 }
 
 TEST(Convolution, CompactWinograd) {
@@ -95,38 +109,50 @@ TEST(Pooling, AllKinds) {
   });
 }
 
+void any_product(RandomCase& test) {
+  Shape a = {test.one_of({1, 2, 5, 13, 40}), test.between(1, 150)};
+  Shape b = {a.back(), test.chance(0.3) ? test.one_of({1, 16, 64, 128}) : test.between(1, 150)};
+  const bool transposed = test.chance(0.5);
+  if (transposed) {
+    std::swap(b[0], b[1]);
+  }
+  for (std::int64_t axis = test.between(0, 2); axis > 0; --axis) {
+    const std::int64_t size = test.between(1, 3);
+    a.insert(a.begin(), test.chance(0.8) ? size : 1);
+    b.insert(b.begin(), test.chance(0.5) ? size : 1);
+  }
+  Value* right = test.chance(0.5) ? test.constant(test.noise(b)) : test.strided_input(b);
+  test.output(test.with_epilogue(op::MatMul{transposed}, {test.strided_input(a), right}));
+}
+
 TEST(MatMul, AnyOperands) {
-  check_tactics({"matmul_batched", "direct"}, 300, [](RandomCase& test) {
-    Shape a = {test.one_of({1, 2, 5, 13, 40}), test.between(1, 150)};
-    Shape b = {a.back(), test.chance(0.3) ? test.one_of({1, 16, 64, 128}) : test.between(1, 150)};
-    const bool transposed = test.chance(0.5);
-    if (transposed) {
-      std::swap(b[0], b[1]);
-    }
-    for (std::int64_t axis = test.between(0, 2); axis > 0; --axis) {
-      const std::int64_t size = test.between(1, 3);
-      a.insert(a.begin(), test.chance(0.8) ? size : 1);
-      b.insert(b.begin(), test.chance(0.5) ? size : 1);
-    }
-    Value* right = test.chance(0.5) ? test.constant(test.noise(b)) : test.strided_input(b);
-    test.output(test.with_epilogue(op::MatMul{transposed}, {test.strided_input(a), right}));
-  });
+  check_tactics({"matmul_batched", "direct"}, 300, any_product);
+}
+
+TEST(MatMul, AnyOperandsIn16Bits) {
+  check_16_bit_tactics({"matmul_batched", "direct_bf16", "direct_fp16"}, 150, any_product);
+}
+
+void rectified_product(RandomCase& test) {
+  const std::int64_t depth = test.between(1, 200);
+  const Program relu = {2, {{Function::maximum, {0, 1}}}};
+  Value* x = test.input(test.noise({test.one_of({1, 1, 1, 3, 20}), depth}));
+  x = test.graph.add_node(op::Elementwise{relu}, {x, test.constant(Tensor::of<float>({}, {0}))})->output();
+  const bool transposed = test.chance(0.5);
+  const std::int64_t columns = test.between(256, 400);
+  const Tensor weights = test.noise(transposed ? Shape{columns, depth} : Shape{depth, columns});
+  if (test.chance(0.3)) {
+    weights.values<float>()[0] = std::numeric_limits<float>::infinity();
+  }
+  test.output(test.with_epilogue(op::MatMul{transposed}, {x, test.constant(weights)}));
 }
 
 TEST(MatMul, SkipsZerosOnlyWhileWeightsAreFinite) {
-  check_tactics({"matmul_sparse"}, 60, [](RandomCase& test) {
-    const std::int64_t depth = test.between(1, 200);
-    const Program relu = {2, {{Function::maximum, {0, 1}}}};
-    Value* x = test.input(test.noise({test.one_of({1, 1, 1, 3, 20}), depth}));
-    x = test.graph.add_node(op::Elementwise{relu}, {x, test.constant(Tensor::of<float>({}, {0}))})->output();
-    const bool transposed = test.chance(0.5);
-    const std::int64_t columns = test.between(256, 400);
-    const Tensor weights = test.noise(transposed ? Shape{columns, depth} : Shape{depth, columns});
-    if (test.chance(0.3)) {
-      weights.values<float>()[0] = std::numeric_limits<float>::infinity();
-    }
-    test.output(test.with_epilogue(op::MatMul{transposed}, {x, test.constant(weights)}));
-  });
+  check_tactics({"matmul_sparse"}, 60, rectified_product);
+}
+
+TEST(MatMul, SkipsZerosWithWeightsOf16Bits) {
+  check_16_bit_tactics({"matmul_sparse"}, 40, rectified_product);
 }
 
 }  // namespace

@@ -30,42 +30,54 @@ Value* random_mask(RandomCase& test, Shape shape) {
   return test.input(mask);
 }
 
+void any_attention(RandomCase& test) {
+  const std::int64_t batch = test.between(1, 2);
+  const std::int64_t heads = test.between(1, 3);
+  const std::int64_t queries = test.one_of({1, 1, 2, 5, 16, 61});
+  const std::int64_t keys = test.one_of({1, 3, 16, 37, 140});
+  const std::int64_t depth = test.one_of({1, 5, 16, 32});
+  const std::int64_t width = test.one_of({1, 7, 16, 32, 80});
+  const std::int64_t shared_heads = test.chance(0.3) ? 1 : heads;
+  std::vector<Value*> inputs = {heads_of(test, {batch, heads, queries, depth}),
+                                heads_of(test, {batch, shared_heads, keys, depth}),
+                                heads_of(test, {batch, shared_heads, keys, width})};
+  if (test.chance(0.6)) {
+    inputs.push_back(random_mask(test, {batch, heads, queries, keys}));
+  }
+  Value* result = test.graph.add_node(op::Attention{0.3F, test.chance(0.5)}, inputs)->output();
+  test.output(op::Transpose{test.chance(0.5) ? Axes{0, 2, 1, 3} : Axes{0, 1, 2, 3}}, {result});
+}
+
 TEST(Attention, TakesAnySizesViewsAndMasks) {
-  check_tactics({"attention"}, 120, [](RandomCase& test) {
-    const std::int64_t batch = test.between(1, 2);
-    const std::int64_t heads = test.between(1, 3);
-    const std::int64_t queries = test.one_of({1, 1, 2, 5, 16, 61});
-    const std::int64_t keys = test.one_of({1, 3, 16, 37, 140});
-    const std::int64_t depth = test.one_of({1, 5, 16, 32});
-    const std::int64_t width = test.one_of({1, 7, 16, 32, 80});
-    const std::int64_t shared_heads = test.chance(0.3) ? 1 : heads;
-    std::vector<Value*> inputs = {heads_of(test, {batch, heads, queries, depth}),
-                                  heads_of(test, {batch, shared_heads, keys, depth}),
-                                  heads_of(test, {batch, shared_heads, keys, width})};
-    if (test.chance(0.6)) {
-      inputs.push_back(random_mask(test, {batch, heads, queries, keys}));
-    }
-    Value* result = test.graph.add_node(op::Attention{0.3F, test.chance(0.5)}, inputs)->output();
-    test.output(op::Transpose{test.chance(0.5) ? Axes{0, 2, 1, 3} : Axes{0, 1, 2, 3}}, {result});
-  });
+  check_tactics({"attention"}, 120, any_attention);
+}
+
+TEST(Attention, RunsInBf16) {
+  check_16_bit_tactics({"attention"}, 100, any_attention, 1e-2);
+}
+
+void any_recurrence(RandomCase& test) {
+  const auto cell = static_cast<op::Cell>(test.between(0, 2));
+  const std::int64_t batch = test.one_of({1, 1, 2, 3, 9, 29});
+  const std::int64_t units = test.one_of({1, 4, 7, 16, 35, batch < 4 ? 200 : 48});
+  const std::int64_t width = units * (cell == op::Cell::lstm ? 4 : 3);
+  const Tensor weights = test.noise({units, width});
+  for (float& weight : weights.values<float>()) {
+    weight = std::ldexp(weight, -(std::ilogb(units) + 1) / 2);
+  }
+  test.output(
+      op::Recurrent{cell, test.chance(0.5), test.chance(0.3) ? 0.5F : 0},
+      {test.strided_input({test.between(1, 5), batch, width}),
+       test.chance(0.7) ? test.constant(weights) : test.input(weights), test.strided_input({batch, units}),
+       test.strided_input(cell == op::Cell::lstm ? Shape{batch, units} : Shape{units})});
 }
 
 TEST(Recurrent, RunsEveryCell) {
-  check_tactics({"recurrent"}, 120, [](RandomCase& test) {
-    const auto cell = static_cast<op::Cell>(test.between(0, 2));
-    const std::int64_t batch = test.one_of({1, 1, 2, 3, 9, 29});
-    const std::int64_t units = test.one_of({1, 4, 7, 16, 35, batch < 4 ? 200 : 48});
-    const std::int64_t width = units * (cell == op::Cell::lstm ? 4 : 3);
-    const Tensor weights = test.noise({units, width});
-    for (float& weight : weights.values<float>()) {
-      weight /= std::sqrt(static_cast<float>(units));
-    }
-    test.output(
-        op::Recurrent{cell, test.chance(0.5), test.chance(0.3) ? 0.5F : 0},
-        {test.strided_input({test.between(1, 5), batch, width}),
-         test.chance(0.7) ? test.constant(weights) : test.input(weights), test.strided_input({batch, units}),
-         test.strided_input(cell == op::Cell::lstm ? Shape{batch, units} : Shape{units})});
-  });
+  check_tactics({"recurrent"}, 120, any_recurrence);
+}
+
+TEST(Recurrent, TakesWeightsOf16Bits) {
+  check_16_bit_tactics({"recurrent"}, 50, any_recurrence);
 }
 
 TEST(Fourier, TransformsAnyLengthBothWays) {

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "base/convert.h"
+#include "base/half.h"
 #include "cpu/planner.h"
 #include "graph/infer.h"
 #include "reference/evaluate.h"
@@ -42,6 +43,9 @@ Tensor RandomCase::noise(const Shape& shape) {
     const std::int64_t count = std::min(tensor.size() - done, between(500, 1000));
     std::memcpy(values + done, &pool[between(0, std::ssize(pool) - count)], count * sizeof(float));
     done += count;
+  }
+  for (std::int64_t i = 0; coarse_ && i < tensor.size(); ++i) {
+    values[i] = from_bfloat16(to_bfloat16(values[i]));
   }
   return tensor;
 }
@@ -205,19 +209,19 @@ bool check_case(RandomCase& test, const std::vector<Tensor>& expected, const Tac
   return true;
 }
 
-}  // namespace
-
-void check_tactics(const std::vector<std::string>& prefixes, int seeds,
-                   const std::function<void(RandomCase&)>& make, double tolerance) {
+/// Gives the number of tactics that it checked.
+std::size_t check_matching(const std::vector<std::string>& prefixes, bool need_permit, int seeds,
+                           const std::function<void(RandomCase&)>& make, double tolerance) {
   std::map<std::string, int> runs;
   for (int seed = 0; seed < seeds && !testing::Test::HasFailure(); ++seed) {
-    RandomCase test(seed);
+    RandomCase test(seed, need_permit);
     make(test);
     SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, to_string(test.graph)));
     const std::vector<Tensor> expected = reference::evaluate_graph(test.graph, test.inputs);
     for (const Isa isa : supported_isas()) {
       for (const Tactic& tactic : tactics(isa)) {
-        if (std::ranges::any_of(prefixes,
+        if (tactic.is_admitted_by({}) != need_permit &&
+            std::ranges::any_of(prefixes,
                                 [&](const std::string& prefix) { return tactic.name.starts_with(prefix); })) {
           runs[fmt::format("{} on {}", tactic.name, name_of(isa))] +=
               check_case(test, expected, tactic, isa, tolerance);
@@ -225,9 +229,24 @@ void check_tactics(const std::vector<std::string>& prefixes, int seeds,
       }
     }
   }
-  EXPECT_FALSE(runs.empty());
+
   for (const auto& [name, count] : runs) {
     EXPECT_TRUE(count > 0 || testing::Test::HasFailure()) << name << " accepted none of the cases";
+  }
+  return runs.size();
+}
+
+}  // namespace
+
+void check_tactics(const std::vector<std::string>& prefixes, int seeds,
+                   const std::function<void(RandomCase&)>& make, double tolerance) {
+  EXPECT_GT(check_matching(prefixes, false, seeds, make, tolerance), 0);
+}
+
+void check_16_bit_tactics(const std::vector<std::string>& prefixes, int seeds,
+                          const std::function<void(RandomCase&)>& make, double tolerance) {
+  if (check_matching(prefixes, true, seeds, make, tolerance) == 0) {
+    GTEST_SKIP() << "this processor lacks the instructions";
   }
 }
 

@@ -17,7 +17,8 @@ namespace strop::cpu {
 /// Builds a random graph, and keeps the values of its inputs.
 class RandomCase {
  public:
-  explicit RandomCase(unsigned seed) : random_(seed) {}
+  /// `coarse` noise has no more digits than bf16 holds.
+  explicit RandomCase(unsigned seed, bool coarse = false) : random_(seed), coarse_(coarse) {}
 
   /// From `low` to `high`, both included.
   std::int64_t between(std::int64_t low, std::int64_t high);
@@ -53,6 +54,7 @@ class RandomCase {
 
  private:
   std::mt19937 random_;
+  bool coarse_;
 };
 
 /// Runs a plan of the graph twice, on the same memory, and gives the outputs of the second run.
@@ -63,8 +65,13 @@ void expect_close(const Tensor& actual, const Tensor& expected, double tolerance
 
 /// Holds tactics to the reference. For each seed, `make` builds a graph; on every instruction set, each
 /// tactic whose name starts with one of `prefixes` runs it, at a random thread count and cache size, on the
-/// nodes that it accepts. Fails if such a tactic never gets to run.
+/// nodes that it accepts. Fails if such a tactic never gets to run. Those that need a permit are left out.
 void check_tactics(const std::vector<std::string>& prefixes, int seeds,
                    const std::function<void(RandomCase&)>& make, double tolerance = 1e-5);
+
+/// The same for the tactics that need a permit; it skips on a processor that has none of them. The noise is
+/// coarse, so that one that only rounds its operands to 16 bits is held to the tolerance of float32.
+void check_16_bit_tactics(const std::vector<std::string>& prefixes, int seeds,
+                          const std::function<void(RandomCase&)>& make, double tolerance = 1e-5);
 
 }  // namespace strop::cpu

@@ -15,6 +15,7 @@ struct Pretender {
   std::vector<double> times = {1};  ///< of each run in turn; the last repeats
   float result = 1;
   std::size_t scratch_bytes = 0;
+  Precision precision = Precision::fp32;
 };
 
 class PretendTrial : public Trial {
@@ -42,7 +43,8 @@ class Tuning : public testing::Test {
     candidates.reserve(pretenders.size());
     for (const Pretender& pretender : pretenders) {
       candidates.push_back({pretender.name, pretender.estimate, pretender.scratch_bytes,
-                            [&] { return std::make_unique<PretendTrial>(pretender, order_); }});
+                            [&] { return std::make_unique<PretendTrial>(pretender, order_); },
+                            pretender.precision});
     }
     order_.clear();
     return candidates[tuner.choose("layer", problem, candidates, may_time, 0)].name;
@@ -86,6 +88,13 @@ TEST_F(Tuning, RejectsAChallengerWithOtherNumbers) {
     EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.1}, wrong}}), "a");
   }
   EXPECT_THAT(story_, testing::HasSubstr("rejected: its result differs by 1.0e-03"));
+}
+
+TEST_F(Tuning, AllowsForTheRoundingOfEitherPrecision) {
+  EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.1}, 1.01F, 0, Precision::bf16}}), "b");
+  EXPECT_EQ(choose({{"a", 1, {1}, 1.01F, 0, Precision::bf16}, {"b", 1.5, {0.1}}}), "b");
+  EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.1}, 1.01F, 0, Precision::fp16}}), "a");
+  EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.1}, 1.1F, 0, Precision::bf16}}), "a");
 }
 
 TEST_F(Tuning, ObeysTheWorkspaceLimit) {

@@ -1,49 +1,9 @@
 #include "cpu/kernels/product.h"
 
-#include "cpu/kernels/tile.h"
+#include "cpu/kernels/plain_method.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
-
-struct PlainMethod {
-  using Arguments = Product;
-
-  /// A tile's sums, a row of the panel and an element of a must fit the registers. Eight rows are enough to
-  /// hide the latency of a multiply-add, and more would run out of registers for their addresses.
-  static constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
-
-  static constexpr int prefetches_per_step(int vectors) { return (vectors * kLanes + 31) / 32; }
-
-  static HWY_INLINE std::int64_t prefetches(const Product& product, int vectors) {
-    return term_count(product) * prefetches_per_step(vectors);
-  }
-
-  template <int kRows, int kVectors>
-  static HWY_INLINE void compute(const Product& product, std::int64_t first_row, Prefetcher& prefetcher) {
-    Tile<kRows, kVectors> tile(product, first_row);
-    tile.start([](int, int) { return zero(); });
-    const float* a[kRows];
-    unroll<kRows>([&](auto row) { a[row] = row_of_a(product, first_row + row); });
-    const float* b = product.b;
-    const std::int64_t b_stride = product.b_stride;
-    const Segment* segment = product.segments;
-    const Segment* const last = segment + product.segment_count;
-    do {
-      std::int64_t k = segment->offset;
-      const std::int64_t end = k + segment->length;
-      do {
-        Vector weights[kVectors];
-        unroll<kVectors>([&](auto v) { weights[v] = AllLanes::load(b + v * kLanes); });
-        prefetcher.advance<prefetches_per_step(kVectors)>();
-        tile.for_each_sum([&](auto row, auto v) {
-          tile.sums[row][v] = hn::MulAdd(splat(a[row][k]), weights[v], tile.sums[row][v]);
-        });
-        b += b_stride;
-      } while (++k != end);
-    } while (++segment != last);
-    tile.store();
-  }
-};
 
 HWY_INLINE float finished(float sum, const Finish& finish, std::int64_t row, std::int64_t column) {
   sum += finish.bias != nullptr ? finish.bias[column] : 0;
@@ -120,36 +80,9 @@ HWY_FLATTEN void multiply_by_dots(const Product& product) {
   }
 }
 
-/// Several rows at once: that spares stores, and keeps more reads from memory in flight.
-template <int kRows>
-HWY_INLINE void add_some_rows(const RowSum& sum, std::int64_t first) {
-  const float* rows[kRows];
-  Vector values[kRows];
-  unroll<kRows>([&](auto i) {
-    rows[i] = sum.rows[first + i];
-    values[i] = splat(sum.values[first + i]);
-  });
-  float* const sums = sum.sums;
-  for (std::int64_t column = 0, end = sum.columns; column < end; column += kLanes) {
-    Vector total = AllLanes::load(sums + column);
-    unroll<kRows>([&](auto i) { total = hn::MulAdd(values[i], AllLanes::load(rows[i] + column), total); });
-    AllLanes::store(total, sums + column);
-  }
-}
-
-HWY_FLATTEN void add_rows(const RowSum& sum) {
-  constexpr int kRows = 4;
-  std::int64_t row = 0;
-  for (; row + kRows <= sum.count; row += kRows) {
-    add_some_rows<kRows>(sum, row);
-  }
-  for (; row < sum.count; ++row) {
-    add_some_rows<1>(sum, row);
-  }
-}
-
-constexpr ProductKernels kProductKernels = {kPanelVectors, PlainMethod::most_rows(kPanelVectors),
-                                            compute_product<PlainMethod>, multiply_by_dots, add_rows};
+constexpr ProductKernels kProductKernels = {
+    kPanelVectors, PlainMethod<FloatArithmetic>::most_rows(kPanelVectors),
+    compute_product<PlainMethod<FloatArithmetic>>, multiply_by_dots, add_rows<FloatArithmetic>};
 
 }  // namespace
 }  // namespace strop::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 #include "cpu/kernels/recurrent.h"
 
 #include "cpu/kernels/math.h"
+#include "cpu/kernels/widened_weights.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
@@ -82,21 +83,22 @@ struct UpdateAfterReset {
 
 /// Where there are too few sequences to keep the multipliers busy, each sum is taken in several chains.
 /// Inlined, the sums would lose their registers to the constants of the gates.
-template <class Cell, int kSequences>
-HWY_NOINLINE HWY_FLATTEN void multiply_state(const CellUpdate& update, std::int64_t vector,
-                                             std::int64_t sequence, Vector (*results)[Cell::kGates]) {
+template <class Cell, int kSequences, class Weights>
+HWY_NOINLINE HWY_FLATTEN void multiply_state_by(const CellUpdate& update, std::int64_t vector,
+                                                std::int64_t sequence, Vector (*results)[Cell::kGates]) {
   constexpr int kChains = kSequences * Cell::kGates >= 6 ? 1 : kSequences * Cell::kGates == 1 ? 4 : 2;
   const StateRows state = update.*Cell::kState;
   const float* values = state.data + sequence * state.stride;
   const float* weights =
-      update.weights + (vector * update.units * Cell::kAllGates + Cell::kFirstGate) * kLanes;
+      update.weights + (vector * update.units * Cell::kAllGates + Cell::kFirstGate) * Weights::kWordsInVector;
   Vector sums[kChains][kSequences][Cell::kGates];
   const auto for_each_sum = [&](const auto& body) {
     unroll<kSequences>([&](auto row) { unroll<Cell::kGates>([&](auto gate) { body(row, gate); }); });
   };
   const auto add_unit = [&](auto chain, std::int64_t unit) {
     for_each_sum([&](auto row, auto gate) {
-      const Vector weight = AllLanes::load(weights + (unit * Cell::kAllGates + gate) * kLanes);
+      const Vector weight =
+          Weights::load_weights(weights + (unit * Cell::kAllGates + gate) * Weights::kWordsInVector);
       sums[chain][row][gate] =
           hn::MulAdd(splat(values[row * state.stride + unit]), weight, sums[chain][row][gate]);
     });
@@ -114,6 +116,18 @@ HWY_NOINLINE HWY_FLATTEN void multiply_state(const CellUpdate& update, std::int6
     unroll<kChains - 1>([&](auto chain) { sums[0][row][gate] += sums[chain + 1][row][gate]; });
     results[row][gate] = sums[0][row][gate];
   });
+}
+
+template <class Cell, int kSequences>
+HWY_INLINE void multiply_state(const CellUpdate& update, std::int64_t vector, std::int64_t sequence,
+                               Vector (*results)[Cell::kGates]) {
+  if (update.stored == Precision::fp32) {
+    multiply_state_by<Cell, kSequences, FloatArithmetic>(update, vector, sequence, results);
+  } else if (update.stored == Precision::bf16) {
+    multiply_state_by<Cell, kSequences, WidenedWeights<hwy::bfloat16_t>>(update, vector, sequence, results);
+  } else {
+    multiply_state_by<Cell, kSequences, WidenedWeights<hwy::float16_t>>(update, vector, sequence, results);
+  }
 }
 
 template <class Cell>

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "cpu/isa.h"
+#include "plan/precision.h"
 
 namespace strop::cpu {
 
@@ -23,7 +24,8 @@ struct CellUpdate {
   bool backwards = false;
   /// [vectors of units, units, gates, lanes], padded with zeros.
   const float* weights = nullptr;
-  float cell_clip = 0;  ///< as op::Recurrent's
+  Precision stored = Precision::fp32;  ///< or bf16 or fp16, with two weights to a word
+  float cell_clip = 0;                 ///< as op::Recurrent's
   StateRows projected;
   StateRows hidden;
   StateRows extra;  ///< an LSTM's last cell state, or a GRU's bias with a stride of zero

@@ -90,7 +90,8 @@ class Tile {
       return;
     }
     const Finish finish = *product_.finish;
-    for_each_column([&](auto v, auto lanes) {
+    // GCC would leave this out of line where two methods share it, and the sums would then live in memory.
+    for_each_column([&](auto v, auto lanes) __attribute__((always_inline)) {
       const Finisher finisher(finish, v * kLanes, lanes);
       unroll<kRows>([&](auto row) { finisher.store(sums[row][v], rows[row], c, stride); });
     });
@@ -105,7 +106,7 @@ class Tile {
   HWY_INLINE void for_each_column(const Body& body) const {
     constexpr std::integral_constant<int, kVectors - 1> kLast;
     const std::int64_t last_lanes = product_.columns - kLast * kLanes;
-    unroll<kLast>([&](auto v) { body(v, AllLanes()); });
+    unroll<kLast>([&](auto v) __attribute__((always_inline)) { body(v, AllLanes()); });
     if (last_lanes == kLanes) {
       body(kLast, AllLanes());
     } else {

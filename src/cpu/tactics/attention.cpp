@@ -7,7 +7,8 @@
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/elementwise.h"
 #include "cpu/kernels/lines.h"
-#include "cpu/kernels/product.h"
+#include "cpu/kernels/narrow.h"
+#include "cpu/tactics/method.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/walk.h"
 
@@ -22,8 +23,9 @@ constexpr std::int64_t kKeysAtOnce = 128;
 
 class Attender {
  public:
-  explicit Attender(const Job& job)
+  Attender(const Job& job, Precision precision)
       : products_(&kernels<ProductKernels>(job.machine.isa)),
+        bf16_(precision == Precision::bf16 ? &kernels<Bf16Kernels>(job.machine.isa) : nullptr),
         copies_(&kernels<CopyKernels>(job.machine.isa)),
         multiply_(kernels<ElementwiseKernels>(job.machine.isa).kernel_for(Function::multiply)),
         add_(job.inputs.size() == 4 ? kernels<ElementwiseKernels>(job.machine.isa).kernel_for(Function::add)
@@ -49,8 +51,11 @@ class Attender {
     };
     scaled_at_ = reserve(band_ * depth_);
     scores_at_ = reserve(band_ * score_pitch_);
-    keys_at_ = reserve(packs_ ? round_up(keys_, panel_) * depth_ : 0);
-    values_at_ = reserve(packs_ ? round_up(width_, value_panel_) * keys_ : 0);
+    keys_at_ = reserve(packs_ ? round_up(keys_, panel_) * words(depth_) : 0);
+    values_at_ = reserve(packs_ ? round_up(width_, value_panel_) * words(keys_) : 0);
+    if (bf16_ != nullptr) {
+      narrowed_at_ = reserve(NarrowRows::words_for(std::max(band_, panel_), std::max(depth_, keys_)));
+    }
   }
 
   /// Queries are counted through all the heads.
@@ -71,7 +76,7 @@ class Attender {
         head[i] = frame.at(buffers_[i], at[i]);
       }
       if (packs_ && std::exchange(packed_keys, head[kKey]) != head[kKey]) {
-        pack_keys(head[kKey], scratch + keys_at_);
+        pack_keys(head[kKey], scratch);
       }
       if (packs_ && std::exchange(packed_values, head[kValue]) != head[kValue]) {
         pack_values(head[kValue], scratch + values_at_);
@@ -113,18 +118,40 @@ class Attender {
     heads_ = Heads(layouts);
   }
 
-  void pack_keys(const float* keys, float* panels) const {
+  /// The words of 32 bits that hold so many terms of a sum.
+  std::int64_t words(std::int64_t terms) const { return bf16_ != nullptr ? ceil_div(terms, 2) : terms; }
+
+  /// Has a product read its left side, of so many terms, in the precision of the kernel.
+  void narrow(Product& product, std::int64_t terms, float* scratch) const {
+    if (bf16_ != nullptr) {
+      bf16_->narrow_left_side(product, terms, scratch + narrowed_at_);
+    }
+  }
+
+  void multiply(const Product& product) const {
+    (bf16_ != nullptr ? bf16_->multiply : products_->multiply)(product);
+  }
+
+  void pack_keys(const float* keys, float* scratch) const {
     for (std::int64_t first = 0; first < keys_; first += panel_) {
-      const CopyAxis columns = {std::min(panel_, keys_ - first), row_strides_[kKey], 1};
-      copies_->copy({columns, {depth_, 1, panel_}}, keys + first * columns.from, panels + first * depth_);
+      Product some = {.rows = std::min(panel_, keys_ - first),
+                      .a = keys + first * row_strides_[kKey],
+                      .a_stride = row_strides_[kKey]};
+      narrow(some, depth_, scratch);
+      copies_->copy({{some.rows, some.a_stride, 1}, {words(depth_), 1, panel_}}, some.a,
+                    scratch + keys_at_ + first * words(depth_));
     }
   }
 
   void pack_values(const float* values, float* panels) const {
     for (std::int64_t first = 0; first < width_; first += value_panel_) {
-      copies_->copy(
-          {{std::min(value_panel_, width_ - first), 1, 1}, {keys_, row_strides_[kValue], value_panel_}},
-          values + first, panels + first * keys_);
+      const std::int64_t columns = std::min(value_panel_, width_ - first);
+      float* const panel = panels + first * words(keys_);
+      if (bf16_ != nullptr) {
+        bf16_->narrow_panel(values + first, row_strides_[kValue], keys_, columns, value_panel_, panel);
+      } else {
+        copies_->copy({{columns, 1, 1}, {keys_, row_strides_[kValue], value_panel_}}, values + first, panel);
+      }
     }
   }
 
@@ -138,7 +165,7 @@ class Attender {
     };
     multiply_({band.size(), depth_, {rows_of(kQuery), {&op_.scale, 0, true}}, scaled, depth_});
 
-    const Segment whole = {0, depth_};
+    const Segment whole = {0, words(depth_)};
     Product product = {.rows = band.size(),
                        .columns = keys_,
                        .a = scaled,
@@ -149,15 +176,16 @@ class Attender {
                        .b_stride = row_strides_[kKey],
                        .c = scores,
                        .c_stride = score_pitch_};
+    narrow(product, depth_, scratch);
     if (!packs_) {
       products_->multiply_by_dots(product);
     }
     for (std::int64_t first = 0; packs_ && first < keys_; first += panel_) {
       product.columns = std::min(panel_, keys_ - first);
-      product.b = scratch + keys_at_ + first * depth_;
+      product.b = scratch + keys_at_ + first * words(depth_);
       product.b_stride = panel_;
       product.c = scores + first;
-      products_->multiply(product);
+      multiply(product);
     }
     if (add_ != nullptr) {
       add_({band.size(), keys_, {{scores, score_pitch_}, rows_of(kMask)}, scores, score_pitch_});
@@ -166,30 +194,32 @@ class Attender {
     softmax_.along({band.size(), keys_, scores, score_pitch_, scores, score_pitch_, where_masked});
   }
 
-  void weigh_values(const Head& head, Range band, const float* scratch) const {
+  void weigh_values(const Head& head, Range band, float* scratch) const {
     const std::int64_t value_stride = packs_ ? value_panel_ : row_strides_[kValue];
     Segment keys;
     Product product = {.rows = band.size(),
+                       .a = scratch + scores_at_,
                        .a_stride = score_pitch_,
                        .segments = &keys,
                        .segment_count = 1,
                        .b_stride = value_stride,
                        .c_stride = row_strides_[kResult]};
-    for (std::int64_t key = 0; key < keys_; key += kKeysAtOnce) {
-      keys.length = std::min(kKeysAtOnce, keys_ - key);
-      product.a = scratch + scores_at_ + key;
+    narrow(product, keys_, scratch);
+    for (std::int64_t key = 0; key < words(keys_); key += kKeysAtOnce) {
+      keys = {key, std::min(kKeysAtOnce, words(keys_) - key)};
       product.accumulate = key > 0;
       for (std::int64_t first = 0; first < width_; first += value_panel_) {
         product.columns = std::min(value_panel_, width_ - first);
-        product.b =
-            (packs_ ? scratch + values_at_ + first * keys_ : head[kValue] + first) + key * value_stride;
+        product.b = (packs_ ? scratch + values_at_ + first * words(keys_) : head[kValue] + first) +
+                    key * value_stride;
         product.c = head[kResult] + band.begin * product.c_stride + first;
-        products_->multiply(product);
+        multiply(product);
       }
     }
   }
 
   const ProductKernels* products_;
+  const Bf16Kernels* bf16_;  ///< null in float32
   const CopyKernels* copies_;
   BlockKernel multiply_;
   BlockKernel add_;  ///< null without a mask
@@ -216,31 +246,36 @@ class Attender {
   std::int64_t scores_at_ = 0;
   std::int64_t keys_at_ = 0;
   std::int64_t values_at_ = 0;
+  std::int64_t narrowed_at_ = 0;
   std::int64_t scratch_floats_ = 0;
 };
 
-std::optional<Cost> assess_attention(const Problem& problem) {
+std::optional<Cost> assess_attention(const Problem& problem, Method method) {
   if (problem.node.as<op::Attention>() == nullptr || !is_plain_float(problem.node)) {
     return std::nullopt;
   }
   const Shape result = problem.output_shape();
   const Shape keys = problem.input_shape(1);
+  if (method == Method::bf16 && result.end()[-2] < kFewQueries) {
+    return std::nullopt;
+  }
   const std::int64_t queries = element_count(result) / result.back();
   const auto scores = static_cast<double>(queries * keys.end()[-2]);
-  return Cost{problem.machine.seconds_for(scores * static_cast<double>(keys.back() + result.back() + 20))};
+  const auto terms = static_cast<double>(keys.back() + result.back());
+  return Cost{problem.machine.seconds_for(scores * (method == Method::bf16 ? terms / 2 + 24 : terms + 20))};
 }
 
-void prepare_attention(Job& job) {
-  const Attender attender(job);
+void prepare_attention(Job& job, Method method) {
+  const Attender attender(job, precision_of(method));
   const auto body = [attender](Range queries, const Frame& frame) { attender.run(queries, frame); };
-  job.steps.push_back(shared_step(job.machine, assess_attention(job)->seconds, attender.queries(), body,
-                                  attender.scratch_bytes()));
+  job.steps.push_back(shared_step(job.machine, assess_attention(job, method)->seconds, attender.queries(),
+                                  body, attender.scratch_bytes()));
 }
 
 }  // namespace
 
-void add_attention_tactics(std::vector<Tactic>& table) {
-  table.push_back({"attention", Access::rows, assess_attention, prepare_attention});
+void add_attention_tactics(std::vector<Tactic>& table, Isa isa) {
+  add_weightless_tactics(table, "attention", isa, assess_attention, prepare_attention);
 }
 
 }  // namespace strop::cpu

@@ -161,7 +161,12 @@ void prepare_compact(Job& job) {
 }  // namespace
 
 void add_compact_winograd_tactics(std::vector<Tactic>& table) {
-  table.push_back({"compact_winograd", Access::pitched, assess_compact, prepare_compact, tolerate_rounding});
+  table.push_back({.name = "compact_winograd",
+                   .access = Access::pitched,
+                   .assess = assess_compact,
+                   .prepare = prepare_compact,
+                   .suits = tolerate_rounding,
+                   .plain_sum = false});
 }
 
 }  // namespace strop::cpu

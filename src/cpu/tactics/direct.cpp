@@ -16,8 +16,6 @@
 namespace strop::cpu {
 namespace {
 
-constexpr std::int64_t kMostOutputsForDots = 40;
-
 /// The pixels that a band needs to make good use of each pass over its weights, if those stay in the cache
 /// and if they do not.
 constexpr std::int64_t kPixelsForNearWeights = 24;
@@ -25,6 +23,9 @@ constexpr std::int64_t kPixelsForFarWeights = 96;
 
 /// With this many pixels to a thread, each can read all the weights behind its arithmetic.
 constexpr std::int64_t kPixelsThatHideWeights = 64;
+
+/// Tables of rows come in multiples of this, which fill cache lines.
+constexpr std::int64_t kRowsInTable = 8;
 
 /// How many groups are computed as one, with zeros between their weights, so that their outputs fill a
 /// vector.
@@ -53,8 +54,9 @@ class DirectConvolution {
     }
     // A band's input stays in cache while the panels pass; but each band streams all the weights again.
     const std::int64_t pixels = geometry.positions_per_row();
+    const std::int64_t prepared = multiplier_floats(kRowsInTable * pixels) / kRowsInTable;
     const std::int64_t row_bytes =
-        kFloatBytes * (std::max(geometry.axes[0].input_step * source_.stride(0), multiplier_floats(pixels)) +
+        kFloatBytes * (std::max(geometry.axes[0].input_step * source_.stride(0), prepared) +
                        pixels * phases_[0].multiplier->panels()[0].size());
     const bool weights_stay = packed_floats_ * kFloatBytes < job.machine.l2_bytes / 4;
     efficient_rows_ = ceil_div(weights_stay ? kPixelsForNearWeights : kPixelsForFarWeights, pixels);
@@ -167,7 +169,9 @@ class DirectConvolution {
   }
 
   /// Scratch holds a band's window offsets, its output pixels, the multiplier's own, and the padded input.
-  std::int64_t table_size() const { return round_up(band_rows_ * geometry_.positions_per_row(), 8); }
+  std::int64_t table_size() const {
+    return round_up(band_rows_ * geometry_.positions_per_row(), kRowsInTable);
+  }
   std::size_t multiplier_offset() const { return 2 * table_size() * sizeof(std::int64_t); }
   std::size_t staging_offset() const {
     return multiplier_offset() + multiplier_floats(table_size()) * sizeof(float);
@@ -260,7 +264,8 @@ class DirectConvolution {
 std::optional<Cost> assess_direct(const Problem& problem, Method method) {
   const Node& node = problem.node;
   const std::optional<Geometry> geometry = Geometry::of(node);
-  const bool needs_constant = node.as<op::MatMul>() != nullptr || method == Method::paired;
+  const bool needs_constant =
+      node.as<op::MatMul>() != nullptr || (method != Method::panels && method != Method::dots);
   if (!geometry || node.as<op::Pool>() != nullptr || (needs_constant && !node.inputs[1]->constant)) {
     return std::nullopt;
   }
@@ -269,8 +274,7 @@ std::optional<Cost> assess_direct(const Problem& problem, Method method) {
   const std::int64_t outputs = geometry->outputs / groups;
   const std::int64_t taps = ceil_div(geometry->taps(), geometry->phase_count());
   const std::int64_t depth = taps * geometry->channels / groups;
-  if ((method == Method::dots && outputs > kMostOutputsForDots) ||
-      (method == Method::paired && !is_worth_pairing(depth, outputs, machine))) {
+  if (!is_worthwhile(method, depth, outputs, machine)) {
     return std::nullopt;
   }
   const SlidingAxis& inner = geometry->axes[geometry->rank - 1];
@@ -279,8 +283,8 @@ std::optional<Cost> assess_direct(const Problem& problem, Method method) {
   const auto rows = static_cast<double>(geometry->rows() * geometry->positions_per_row());
   const double arithmetic = product_seconds(method, rows, depth, segments, outputs, machine);
   const std::int64_t width = method == Method::dots ? outputs : round_up(outputs, machine.lanes());
-  const double streaming =
-      machine.seconds_to_stream(static_cast<double>(depth * width * kFloatBytes), problem.model_bytes);
+  const double streaming = machine.seconds_to_stream(
+      static_cast<double>(depth * width * weight_bytes(method)), problem.model_bytes);
   const double seconds =
       static_cast<double>(groups * geometry->phase_count()) * overlapped_seconds(arithmetic, streaming);
   // Pairing gathers whole windows, as an im2col buffer would.
@@ -333,15 +337,13 @@ void prepare_direct(Job& job, Method method) {
 
 }  // namespace
 
-void add_direct_tactics(std::vector<Tactic>& table) {
-  const auto add = [&](const char* name, Method method) {
-    table.push_back(
-        {name, Access::pitched, [=](const Problem& problem) { return assess_direct(problem, method); },
-         [=](Job& job) { prepare_direct(job, method); }, method == Method::paired ? suit_pairing : nullptr});
-  };
-  add("direct", Method::panels);
-  add("direct_dots", Method::dots);
-  add("direct_paired", Method::paired);
+void add_direct_tactics(std::vector<Tactic>& table, Isa isa) {
+  for (const Method method : {Method::panels, Method::dots, Method::paired, Method::bf16, Method::int16,
+                              Method::bf16_weights, Method::fp16_weights}) {
+    if (is_available(method, isa)) {
+      table.push_back(tactic_by(method, "direct", assess_direct, prepare_direct));
+    }
+  }
 }
 
 }  // namespace strop::cpu

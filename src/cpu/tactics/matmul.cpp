@@ -5,11 +5,13 @@
 #include <memory>
 
 #include "base/arithmetic.h"
+#include "cpu/kernels/narrow.h"
 #include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/geometry.h"
-#include "cpu/tactics/multiplier.h"
+#include "cpu/tactics/method.h"
 #include "cpu/tactics/panels.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/weight_format.h"
 
 namespace strop::cpu {
 namespace {
@@ -21,15 +23,19 @@ constexpr std::int64_t kFewRows = 12;
 class BatchedProduct {
  public:
   /// `b` has the shape [..., K, N], with any strides; `readable_columns` may be read in each of its rows.
+  /// Where the
+  /// method is for weights of 16 bits, it lies by padded rows, and its strides count words.
   BatchedProduct(const Job& job, const Layout& a, const Layout& b, const Layout& c,
-                 std::int64_t readable_columns)
+                 std::int64_t readable_columns, Method method)
       : kernels_(kernels<ProductKernels>(job.machine.isa)),
+        bf16_(kernels<Bf16Kernels>(job.machine.isa)),
+        format_(method == Method::bf16 ? Precision::fp32 : precision_of(method), job.machine.isa),
         lanes_(job.machine.lanes()),
         rows_(c.shape[c.rank() - 2]),
         depth_(a.shape.back()),
         panels_(cut_into_panels(c.shape.back(), job.machine)),
-        block_depth_(std::max<std::int64_t>(
-            job.machine.l2_bytes / 8 / kFloatBytes / (kernels_.panel_vectors * lanes_), 1)),
+        block_depth_(
+            round_up(ceil_div(job.machine.l2_bytes / 8 / kFloatBytes, kernels_.panel_vectors * lanes_), 2)),
         block_rows_(std::max<std::int64_t>(job.machine.l2_bytes / 2 / kFloatBytes / depth_, 256)),
         epilogue_(job) {
     for (const Layout* operand : {&a, &b, &c}) {
@@ -39,7 +45,10 @@ class BatchedProduct {
     }
     const bool by_columns = depth_ == 1 || b.strides[b.rank() - 2] == 1;
     const bool by_rows = b.strides.back() == 1 && readable_columns >= round_up(c.shape.back(), lanes_);
-    if (by_columns && depth_ >= lanes_ && (rows_ < 4 || c.shape.back() < 4)) {
+    if (method == Method::bf16) {
+      reading_ = Reading::narrowed;
+    } else if (method == Method::panels && by_columns && depth_ >= lanes_ &&
+               (rows_ < 4 || c.shape.back() < 4)) {
       reading_ = Reading::dots;
     } else if (by_rows && (rows_ <= kFewRows || b.strides[b.rank() - 2] <= kernels_.panel_vectors * lanes_)) {
       reading_ = Reading::in_place;
@@ -48,10 +57,12 @@ class BatchedProduct {
 
   std::int64_t panel_count() const { return std::ssize(panels_); }
 
+  /// Scratch holds a packed block of b and then, for bf16, that block and the rows of a once narrowed.
   std::size_t scratch_bytes() const {
-    return reading_ == Reading::packed
-               ? std::min(depth_, block_depth_) * kernels_.panel_vectors * lanes_ * kFloatBytes
-               : 0;
+    if (reading_ == Reading::narrowed) {
+      return (2 * block_floats() + NarrowRows::words_for(std::min(rows_, block_rows_), depth_)) * kFloatBytes;
+    }
+    return reading_ == Reading::packed ? block_floats() * kFloatBytes : 0;
   }
 
   /// The rows are counted through all the matrices.
@@ -63,7 +74,11 @@ class BatchedProduct {
   }
 
  private:
-  enum class Reading : std::uint8_t { packed, in_place, dots };
+  enum class Reading : std::uint8_t { packed, in_place, dots, narrowed };
+
+  std::int64_t block_floats() const {
+    return std::min(depth_, block_depth_) * kernels_.panel_vectors * lanes_;
+  }
 
   static MatrixView matrix_of(const Layout& layout, std::int64_t matrix, const Frame& frame) {
     std::int64_t offset = layout.offset;
@@ -78,36 +93,61 @@ class BatchedProduct {
     const MatrixView a = matrix_of(operands_[0], matrix, frame);
     const MatrixView b = matrix_of(operands_[1], matrix, frame);
     const MatrixView c = matrix_of(operands_[2], matrix, frame);
-    Segment segment;
+    auto* const scratch = reinterpret_cast<float*>(frame.scratch);
     Product product = {.rows = rows.size(),
                        .a = a.data + rows.begin * a.row_stride,
                        .a_stride = a.row_stride,
-                       .segments = &segment,
+
                        .segment_count = 1,
                        .c_stride = c.row_stride};
+    const bool narrows = reading_ == Reading::narrowed;
+    if (narrows) {
+      bf16_.narrow_left_side(product, depth_, scratch + 2 * block_floats());
+    }
+    const std::int64_t terms_in_word = narrows ? 2 : 1;
+    const Range words = {0, ceil_div(depth_, terms_in_word)};
     for (std::int64_t index = panels.begin; index < panels.end; ++index) {
       const Range columns = panels_[index];
       const Finish finish = epilogue_.finish(matrix * rows_ + rows.begin, columns.begin, frame);
       product.columns = columns.size();
       product.c = const_cast<float*>(c.data) + rows.begin * c.row_stride + columns.begin;
-      for_each_block({0, depth_}, reading_ == Reading::dots ? depth_ : block_depth_, [&](Range part) {
-        segment = {part.begin, part.size()};
-        product.accumulate = part.begin > 0;
-        product.finish = part.end == depth_ ? &finish : nullptr;
-        product.b = b.data + part.begin * b.row_stride + columns.begin * b.column_stride;
-        product.b_stride = reading_ == Reading::dots ? b.column_stride : b.row_stride;
-        if (reading_ == Reading::packed) {
-          auto* packed = reinterpret_cast<float*>(frame.scratch);
-          product.b = packed;
-          product.b_stride = round_up(columns.size(), lanes_);
-          pack_block(b, part, columns, product.b_stride, packed);
-        }
-        (reading_ == Reading::dots ? kernels_.multiply_by_dots : kernels_.multiply)(product);
-      });
+      for_each_block(
+          words, reading_ == Reading::dots ? depth_ : block_depth_ / terms_in_word, [&](Range part) {
+            const Segment segment = {part.begin, part.size()};
+            product.segments = &segment;
+            product.accumulate = part.begin > 0;
+            product.finish = part.end == words.end ? &finish : nullptr;
+            multiply(product, b, {part.begin * terms_in_word, std::min(part.end * terms_in_word, depth_)},
+                     columns, scratch);
+          });
+    }
+  }
+
+  /// Completes the product with a block of b, and runs it.
+  void multiply(Product& product, const MatrixView& b, Range terms, Range columns, float* scratch) const {
+    const Range words = {format_.words_for(columns.begin), format_.words_for(columns.end)};
+    const std::int64_t width = format_.words_for(round_up(columns.size(), lanes_));
+    product.b = b.data + terms.begin * b.row_stride + words.begin * b.column_stride;
+    product.b_stride = reading_ == Reading::dots ? b.column_stride : b.row_stride;
+    if (reading_ == Reading::packed || (reading_ == Reading::narrowed && b.column_stride != 1)) {
+      pack_block(b, terms, words, width, scratch);
+      product.b = scratch;
+      product.b_stride = width;
+    }
+    if (reading_ == Reading::narrowed) {
+      float* const panel = scratch + block_floats();
+      bf16_.narrow_panel(product.b, product.b_stride, terms.size(), columns.size(), width, panel);
+      product.b = panel;
+      product.b_stride = width;
+      bf16_.multiply(product);
+    } else {
+      (reading_ == Reading::dots ? kernels_.multiply_by_dots : format_.kernels().multiply)(product);
     }
   }
 
   const ProductKernels& kernels_;
+  const Bf16Kernels& bf16_;
+  WeightFormat format_;
   std::int64_t lanes_;
   std::int64_t rows_;
   std::int64_t depth_;
@@ -119,24 +159,24 @@ class BatchedProduct {
   Reading reading_ = Reading::packed;
 };
 
-double batched_seconds(const Problem& problem) {
+double batched_seconds(const Problem& problem, Method method) {
   const Shape shape = problem.output_shape();
   const std::int64_t rows = shape[shape.size() - 2];
   const std::int64_t depth = problem.input_shape(0).back();
   const double one =
-      product_seconds(Method::panels, static_cast<double>(rows), depth, 1, shape.back(), problem.machine) +
+      product_seconds(method, static_cast<double>(rows), depth, 1, shape.back(), problem.machine) +
       problem.machine.seconds_for(8.0 * static_cast<double>(depth * shape.back()));
   const std::int64_t matrices = element_count(shape) / (rows * shape.back());
   return one * static_cast<double>(matrices);
 }
 
 void add_batched_step(Job& job, const Layout& a, const Layout& b, const Layout& c,
-                      std::int64_t readable_columns) {
-  const auto product = std::make_shared<const BatchedProduct>(job, a, b, c, readable_columns);
+                      std::int64_t readable_columns, Method method) {
+  const auto product = std::make_shared<const BatchedProduct>(job, a, b, c, readable_columns, method);
   const std::int64_t rows = element_count(c.shape) / c.shape.back();
   const bool one_matrix = rows == c.shape[c.rank() - 2];
   const TaskGrid grid = TaskGrid::over(rows, product->panel_count(), one_matrix && 4 * c.shape.back() > rows,
-                                       batched_seconds(job), job.machine);
+                                       batched_seconds(job, method), job.machine);
   const auto run = [=](std::int64_t task, const Frame& frame) {
     product->run(grid.rows_of(task), grid.panels_of(task), frame);
   };
@@ -147,21 +187,25 @@ bool is_constant_matrix(const Node& node) {
   return node.inputs[1]->constant && Geometry::of(node);
 }
 
-std::optional<Cost> assess_batched(const Problem& problem) {
+std::optional<Cost> assess_batched(const Problem& problem, Method method) {
   const Node& node = problem.node;
   if (node.as<op::MatMul>() == nullptr || !is_plain_float(node) || is_constant_matrix(node)) {
     return std::nullopt;
   }
-  return Cost{batched_seconds(problem)};
+  const Shape shape = problem.output_shape();
+  if (method == Method::bf16 && shape[shape.size() - 2] <= kFewRows) {
+    return std::nullopt;
+  }
+  return Cost{batched_seconds(problem, method)};
 }
 
-void prepare_batched(Job& job) {
+void prepare_batched(Job& job, Method method) {
   Layout b = job.inputs[1];
   if (job.node.as<op::MatMul>()->transpose_b) {
     std::iter_swap(b.shape.end() - 2, b.shape.end() - 1);
     std::iter_swap(b.strides.end() - 2, b.strides.end() - 1);
   }
-  add_batched_step(job, job.inputs[0], b, job.outputs[0], b.shape.back());
+  add_batched_step(job, job.inputs[0], b, job.outputs[0], b.shape.back(), method);
 }
 
 /// Rows of weights shorter than this are not worth skipping: memory is fetched in longer runs anyway.
@@ -184,60 +228,72 @@ bool is_rectified(const Value& value) {
   return false;
 }
 
-std::optional<Cost> assess_sparse(const Problem& problem) {
+std::optional<Cost> assess_sparse(const Problem& problem, Method method) {
   const Node& node = problem.node;
   if (node.as<op::MatMul>() == nullptr || !is_constant_matrix(node) || !is_rectified(*node.inputs[0]) ||
       problem.output_shape().back() < kShortestSkippedRow) {
     return std::nullopt;
   }
-  const auto bytes = static_cast<double>(node.inputs[1]->constant->byte_size());
+  const auto bytes = static_cast<double>(node.inputs[1]->constant->size() * weight_bytes(method));
   const double streaming = problem.machine.seconds_to_stream(bytes, problem.model_bytes);
   const Shape shape = problem.output_shape();
   return Cost{element_count(shape) == shape.back() ? 0.75 * streaming + 1e-6
-                                                   : batched_seconds(problem) + 2 * streaming};
+                                                   : batched_seconds(problem, method) + 2 * streaming};
 }
 
 /// The weights row by row, and after them a 1 if all are finite: only then may a zero's products be left out.
-const float* pack_rows(Job& job, std::int64_t depth, std::int64_t columns, std::int64_t width) {
-  return job.pack("rows", depth * width + 1, [&](float* packed) {
+const float* pack_rows(Job& job, Precision stored, std::int64_t depth, std::int64_t columns,
+                       std::int64_t width) {
+  constexpr std::int64_t kRowsAtOnce = 16;
+  const WeightFormat format(stored, job.machine.isa);
+  const std::int64_t stride = format.words_for(width);
+  return job.pack(format.qualify("rows"), depth * stride + 1, [&](float* packed) {
     const std::span<const float> weights = job.node.inputs[1]->constant->values<const float>();
-    pack_block(weight_matrix(job.node, weights.data()), {0, depth}, {0, columns}, width, packed);
-    packed[depth * width] =
+    for_each_period({0, depth}, kRowsAtOnce, [&](std::int64_t block, Range part) {
+      const Range rows = shifted(part, block * kRowsAtOnce);
+      const auto fill = [&](float* to) {
+        pack_block(weight_matrix(job.node, weights.data()), rows, {0, columns}, width, to);
+      };
+      format.store(rows.size() * width, fill, packed + rows.begin * stride);
+    });
+    packed[depth * stride] =
         std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); }) ? 1 : 0;
   });
 }
 
 /// Each task sums the rows of weights for its share of the vector; a second step adds up the shares.
-void prepare_sparse(Job& job) {
+void prepare_sparse(Job& job, Method method) {
   const std::int64_t depth = job.inputs[0].shape.back();
   const std::int64_t columns = job.outputs[0].shape.back();
   const std::int64_t rows = element_count(job.outputs[0].shape) / columns;
   const std::int64_t width = round_up(columns, job.machine.lanes());
-  const float* weights = pack_rows(job, depth, columns, width);
+  const WeightFormat format(precision_of(method), job.machine.isa);
+  const std::int64_t stride = format.words_for(width);
+  const float* weights = pack_rows(job, precision_of(method), depth, columns, width);
   if (rows > 1) {
-    Layout b = job.adopt(weights, {depth, width});
+    Layout b = job.adopt(weights, {depth, stride});
     b.shape.back() = columns;
     add_batched_step(job, *job.inputs[0].reshaped({rows, depth}), b,
-                     *job.outputs[0].reshaped({rows, columns}), width);
+                     *job.outputs[0].reshaped({rows, columns}), width, method);
     return;
   }
 
   const ProductKernels& product = kernels<ProductKernels>(job.machine.isa);
-  const std::int64_t tasks = job.machine.task_count(assess_sparse(job)->seconds, depth);
+  const std::int64_t tasks = job.machine.task_count(assess_sparse(job, method)->seconds, depth);
   const Layout shares = job.temporary({tasks, width});
-  const bool skips_zeros = weights[depth * width] == 1;
-  const auto sum_share = [=, &product, input = job.inputs[0]](std::int64_t task, const Frame& frame) {
+  const bool skips_zeros = weights[depth * stride] == 1;
+  const auto sum_share = [=, input = job.inputs[0]](std::int64_t task, const Frame& frame) {
     const Range share = Range{0, depth}.piece(task, tasks);
     auto* starts = reinterpret_cast<const float**>(frame.scratch);
     auto* values = reinterpret_cast<float*>(starts + share.size());
     RowSum sum = {starts, values, 0, width, frame.at(shares) + task * width};
     for (std::int64_t k = share.begin; k < share.end; ++k) {
-      starts[sum.count] = weights + k * width;
+      starts[sum.count] = weights + k * stride;
       values[sum.count] = frame.at(input)[k];
       sum.count += values[sum.count] != 0 || !skips_zeros ? 1 : 0;
     }
     std::fill_n(sum.sums, width, 0.0F);
-    product.add_rows(sum);
+    format.kernels().add_rows(sum);
   };
   job.steps.push_back({tasks, sum_share, ceil_div(depth, tasks) * (sizeof(float*) + sizeof(float))});
 
@@ -261,9 +317,11 @@ void prepare_sparse(Job& job) {
 
 }  // namespace
 
-void add_matmul_tactics(std::vector<Tactic>& table) {
-  table.push_back({"matmul_batched", Access::rows, assess_batched, prepare_batched});
-  table.push_back({"matmul_sparse", Access::pitched, assess_sparse, prepare_sparse});
+void add_matmul_tactics(std::vector<Tactic>& table, Isa isa) {
+  add_weightless_tactics(table, "matmul_batched", isa, assess_batched, prepare_batched);
+  for (const Method method : kWeightFormats) {
+    table.push_back(tactic_by(method, "matmul_sparse", assess_sparse, prepare_sparse));
+  }
 }
 
 }  // namespace strop::cpu

@@ -2,21 +2,12 @@
 
 #include <functional>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "cpu/kernels/product.h"
-#include "cpu/machine.h"
-#include "cpu/step.h"
+#include "cpu/tactics/method.h"
 
 namespace strop::cpu {
-
-/// The kernels that can multiply rows by a constant matrix.
-enum class Method : std::uint8_t {
-  panels,  ///< vectors run across the columns
-  dots,    ///< vectors run along the sum, for a matrix too narrow to fill one
-  paired,  ///< as panels, in fewer multiplications: see kernels/paired.h
-};
 
 /// A product with one matrix of weights, by one method: how the matrix is packed, and how it is used.
 class Multiplier {
@@ -33,6 +24,9 @@ class Multiplier {
 
   /// The columns of each panel, the unit in which the matrix is used.
   const std::vector<Range>& panels() const { return panels_; }
+
+  /// The columns of a panel with its padding.
+  std::int64_t width_of(std::int64_t panel) const { return (panels_[panel].size() + lanes_ - 1) & -lanes_; }
 
   /// Where a panel starts in the packed matrix; one past the last gives the size of all.
   std::int64_t start_of(std::int64_t panel) const { return starts_[panel]; }
@@ -54,22 +48,10 @@ class Multiplier {
   /// Each panel takes `rows` times its width rounded up to `lanes`; all come after `header` floats.
   Multiplier(std::vector<Range> panels, std::int64_t rows, std::int64_t lanes, std::int64_t header = 0);
 
-  std::int64_t width_of(std::int64_t panel) const { return (panels_[panel].size() + lanes_ - 1) & -lanes_; }
-
  private:
   std::vector<Range> panels_;
   std::vector<std::int64_t> starts_;
   std::int64_t lanes_;
 };
-
-/// The time of a product on one thread with its operands in cache, for sums of `segments` pieces.
-double product_seconds(Method method, double rows, std::int64_t depth, std::int64_t segments,
-                       std::int64_t columns, const Machine& machine);
-
-/// Whether the paired method can beat plain panels at all, whatever the number of rows.
-bool is_worth_pairing(std::int64_t depth, std::int64_t columns, const Machine& machine);
-
-/// Paired sums mix all terms of a row, so a column that ignores most of them could drown in their rounding.
-bool suit_pairing(std::span<const float> weights);
 
 }  // namespace strop::cpu

@@ -1,51 +1,13 @@
 #include "cpu/tactics/paired_multiplier.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
-#include <random>
 
 #include "base/arithmetic.h"
+#include "cpu/tactics/balanced_matrix.h"
 #include "cpu/tactics/panels.h"
 
 namespace strop::cpu {
 namespace {
-
-/// The power of two nearest to the root of a mean square, or zero for zero.
-float scale_for(double mean_square) {
-  return mean_square > 0 ? std::ldexp(1.0F, std::clamp((std::ilogb(mean_square) + 1) >> 1, -120, 120)) : 0;
-}
-
-float inverse(float scale) {
-  return scale != 0 ? 1 / scale : 0;
-}
-
-/// One panel of plain weights, with the scale of each column.
-struct ScaledPanel {
-  std::int64_t width = 0;
-  std::vector<float> weights;
-  std::vector<float> scales = std::vector<float>(width, 1);
-
-  std::span<float> row(std::int64_t k) { return std::span(weights).subspan(k * width, width); }
-  std::int64_t depth() const { return std::ssize(weights) / width; }
-
-  void normalize_columns() {
-    std::vector<double> squares(width);
-    for (std::int64_t k = 0; k < depth(); ++k) {
-      std::ranges::transform(row(k), squares, squares.begin(),
-                             [](double w, double sum) { return sum + w * w; });
-    }
-    std::vector<float> inverses;
-    for (std::int64_t column = 0; column < width; ++column) {
-      const float scale = scale_for(squares[column] / static_cast<double>(depth()));
-      scales[column] *= scale;
-      inverses.push_back(inverse(scale));
-    }
-    for (std::int64_t k = 0; k < depth(); ++k) {
-      std::ranges::transform(row(k), inverses, row(k).begin(), std::multiplies());
-    }
-  }
-};
 
 constexpr Finish kNothing;
 
@@ -73,17 +35,10 @@ class PairedMultiplier final : public Multiplier {
   }
 
   void pack(const Columns& columns, float* packed) const override {
-    std::vector<ScaledPanel> plain;
-    for (std::int64_t panel = 0; panel < std::ssize(panels()); ++panel) {
-      plain.push_back({width_of(panel), std::vector<float>(depth_ * width_of(panel))});
-      columns(panels()[panel], width_of(panel), plain.back().weights.data());
-      plain.back().normalize_columns();
-    }
     std::fill_n(packed, start_of(0), 0.0F);
-    move_row_scales(plain, packed);
-    for (std::int64_t panel = 0; panel < std::ssize(panels()); ++panel) {
-      plain[panel].normalize_columns();
-      pack_panel(plain[panel], packed + start_of(panel));
+    std::vector<ScaledPanel> balanced = balance(*this, columns, std::span(packed, depth_));
+    for (std::int64_t panel = 0; panel < std::ssize(balanced); ++panel) {
+      pack_panel(balanced[panel], packed + start_of(panel));
     }
   }
 
@@ -149,26 +104,6 @@ class PairedMultiplier final : public Multiplier {
     product.accumulate = true;
     product.row_scales += row;
     kernels_.multiply(product);
-  }
-
-  /// Evens out the rows of weights, and has the left side take up their scales: a large input that meets
-  /// small weights then rounds as little as it matters. The signs are scrambled, since the cross terms of
-  /// inputs that are all positive would otherwise pile up.
-  void move_row_scales(std::vector<ScaledPanel>& plain, float* factors) const {
-    std::mt19937 signs;
-    for (std::int64_t k = 0; k < depth_; ++k) {
-      double squares = 0;
-      for (ScaledPanel& panel : plain) {
-        squares +=
-            std::transform_reduce(panel.row(k).begin(), panel.row(k).end(), panel.row(k).begin(), 0.0F);
-      }
-      factors[k] =
-          scale_for(squares / static_cast<double>(panels().back().end)) * (signs() % 2 == 0 ? 1.0F : -1.0F);
-      for (ScaledPanel& panel : plain) {
-        std::ranges::for_each(panel.row(k),
-                              [scale = inverse(factors[k])](float& weight) { weight *= scale; });
-      }
-    }
   }
 
   void pack_panel(ScaledPanel& panel, float* to) const {

@@ -7,8 +7,10 @@
 
 #include "base/arithmetic.h"
 #include "cpu/kernels/copy.h"
+#include "cpu/tactics/method.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/walk.h"
+#include "cpu/tactics/weight_format.h"
 
 namespace strop::cpu {
 namespace {
@@ -18,6 +20,11 @@ struct CellWeights {
   std::int64_t units;
   std::int64_t gates;
   std::int64_t lanes;
+
+  static CellWeights of(const Problem& problem) {
+    return {problem.input_shape(1)[0], problem.node.as<op::Recurrent>()->cell == op::Cell::lstm ? 4 : 3,
+            problem.machine.lanes()};
+  }
 
   std::int64_t vectors() const { return ceil_div(units, lanes); }
   std::int64_t floats() const { return vectors() * units * gates * lanes; }
@@ -40,9 +47,10 @@ struct CellWeights {
 class Recurrence {
  public:
   /// Adds the step that packs the weights, where they are not constant.
-  explicit Recurrence(Job& job)
+  Recurrence(Job& job, Precision stored)
       : op_(*job.node.as<op::Recurrent>()),
-        sizes_{job.inputs[1].shape[0], op_.cell == op::Cell::lstm ? 4 : 3, job.machine.lanes()},
+        sizes_(CellWeights::of(job)),
+        stored_(stored),
         copies_(kernels<CopyKernels>(job.machine.isa)),
         projected_(job.inputs[0]),
         first_hidden_(job.inputs[2]),
@@ -59,9 +67,13 @@ class Recurrence {
     }
     const Value& weights = *job.node.inputs[1];
     if (weights.constant && !weights.specialized) {
-      packed_ = job.pack(fmt::format("cell {}", sizes_.lanes), sizes_.floats(), [&](float* packed) {
-        sizes_.pack(weights.constant->values<const float>().data(), sizes_.gates * sizes_.units, packed);
-      });
+      const WeightFormat format(stored, job.machine.isa);
+      const auto fill = [&](float* to) {
+        sizes_.pack(weights.constant->values<const float>().data(), sizes_.gates * sizes_.units, to);
+      };
+      packed_ =
+          job.pack(format.qualify(fmt::format("cell {}", sizes_.lanes)), format.words_for(sizes_.floats()),
+                   [&](float* packed) { format.store(sizes_.floats(), fill, packed); });
       return;
     }
     repacked_ = job.temporary({sizes_.floats()});
@@ -87,6 +99,7 @@ class Recurrence {
     };
     CellUpdate update = {sequences.size(), sizes_.units, vectors.begin, vectors.end};
     update.weights = packed_ != nullptr ? packed_ : frame.at(repacked_);
+    update.stored = stored_;
     update.cell_clip = op_.cell_clip;
     update.kept = rows(kept_);
     for (std::int64_t stage = stages.begin; stage < stages.end; ++stage) {
@@ -109,6 +122,7 @@ class Recurrence {
  private:
   op::Recurrent op_;
   CellWeights sizes_;
+  Precision stored_;
   const CopyKernels& copies_;
   std::vector<void (*)(const CellUpdate&)> halves_;
   const float* packed_ = nullptr;
@@ -121,23 +135,44 @@ class Recurrence {
   Layout kept_;
 };
 
-void prepare_recurrent(Job& job) {
+/// The time of one time step on one thread.
+double cell_seconds(const Problem& problem, Method method) {
+  const Machine& machine = problem.machine;
+  const CellWeights sizes = CellWeights::of(problem);
+  const std::int64_t sequences = problem.output_shape()[1];
+  const auto bytes = static_cast<double>(sizes.floats() * weight_bytes(method));
+  const double widening = method == Method::panels ? 0 : 0.5;
+  return std::max(machine.seconds_for(static_cast<double>(sizes.floats()) *
+                                      (static_cast<double>(sequences) + widening)),
+                  machine.seconds_to_stream(bytes, bytes)) +
+         Machine::seconds_for_vectors(80.0 * static_cast<double>(sequences * sizes.vectors()));
+}
+
+std::optional<Cost> assess_recurrent(const Problem& problem, Method method) {
+  const std::optional<Cost> cost = assess_floats<op::Recurrent>(problem);
+  if (!cost || method == Method::panels) {
+    return cost;
+  }
+  const Value& weights = *problem.node.inputs[1];
+  if (!weights.constant || weights.specialized) {
+    return std::nullopt;
+  }
+  return Cost{cost->seconds * cell_seconds(problem, method) / cell_seconds(problem, Method::panels)};
+}
+
+void prepare_recurrent(Job& job, Method method) {
   const Machine& machine = job.machine;
-  const auto layer = std::make_shared<const Recurrence>(job);
+  const auto layer = std::make_shared<const Recurrence>(job, precision_of(method));
   const Range stages = {0, layer->stages()};
   const Range sequences = {0, layer->batch()};
   const Range vectors = {0, layer->sizes().vectors()};
-  const auto floats = static_cast<double>(layer->sizes().floats());
-  const double step_seconds =
-      std::max(machine.seconds_for(floats * static_cast<double>(sequences.size())),
-               machine.seconds_to_stream(4 * floats, 4 * floats)) +
-      Machine::seconds_for_vectors(80.0 * static_cast<double>(sequences.size() * vectors.size()));
+  const std::int64_t bytes = layer->sizes().floats() * weight_bytes(method);
+  const double step_seconds = cell_seconds(job, method);
 
   // Sequences need never wait for each other. Sharing the units instead costs a wait at every stage, but
   // divides the weights between the threads' caches.
-  const bool shares_units =
-      machine.task_count(step_seconds, vectors.size()) > 1 &&
-      (sequences.size() < 4 * machine.threads || 8 * floats > static_cast<double>(machine.l2_bytes));
+  const bool shares_units = machine.task_count(step_seconds, vectors.size()) > 1 &&
+                            (sequences.size() < 4 * machine.threads || 2 * bytes > machine.l2_bytes);
   if (!shares_units) {
     const auto body = [=](Range share, const Frame& frame) { layer->run(stages, share, vectors, frame); };
     const std::int64_t granule = ceil_div(sequences.size(), machine.threads);
@@ -157,7 +192,10 @@ void prepare_recurrent(Job& job) {
 }  // namespace
 
 void add_recurrent_tactics(std::vector<Tactic>& table) {
-  table.push_back({"recurrent", Access::rows, assess_floats<op::Recurrent>, prepare_recurrent});
+  for (const Method method : kWeightFormats) {
+    table.push_back(tactic_by(method, "recurrent", assess_recurrent, prepare_recurrent));
+    table.back().access = Access::rows;
+  }
 }
 
 }  // namespace strop::cpu

@@ -7,15 +7,15 @@ namespace {
 
 std::vector<Tactic> make_table(Isa isa) {
   std::vector<Tactic> table;
-  add_direct_tactics(table);
+  add_direct_tactics(table, isa);
   add_winograd_tactics(table, isa);
   add_compact_winograd_tactics(table);
   add_channelwise_tactics(table);
-  add_matmul_tactics(table);
+  add_matmul_tactics(table, isa);
   add_elementwise_tactics(table);
   add_fourier_tactics(table);
   add_normalize_tactics(table);
-  add_attention_tactics(table);
+  add_attention_tactics(table, isa);
   add_ordered_tactics(table);
   add_recurrent_tactics(table);
   add_resize_tactics(table);

@@ -8,15 +8,15 @@
 
 namespace strop::cpu {
 
-void add_direct_tactics(std::vector<Tactic>& table);
+void add_direct_tactics(std::vector<Tactic>& table, Isa isa);
 void add_winograd_tactics(std::vector<Tactic>& table, Isa isa);
 void add_compact_winograd_tactics(std::vector<Tactic>& table);
 void add_channelwise_tactics(std::vector<Tactic>& table);
-void add_matmul_tactics(std::vector<Tactic>& table);
+void add_matmul_tactics(std::vector<Tactic>& table, Isa isa);
 void add_elementwise_tactics(std::vector<Tactic>& table);
 void add_fourier_tactics(std::vector<Tactic>& table);
 void add_normalize_tactics(std::vector<Tactic>& table);
-void add_attention_tactics(std::vector<Tactic>& table);
+void add_attention_tactics(std::vector<Tactic>& table, Isa isa);
 void add_ordered_tactics(std::vector<Tactic>& table);
 void add_recurrent_tactics(std::vector<Tactic>& table);
 void add_resize_tactics(std::vector<Tactic>& table);

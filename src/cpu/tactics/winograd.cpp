@@ -32,18 +32,18 @@ struct TileBlocking {
   std::int64_t input_stride = 0;
   std::int64_t product_stride = 0;
   std::size_t scratch_bytes = 0;
-  std::int64_t weight_floats = 0;
+  std::int64_t packed_bytes = 0;
 
   TileBlocking(const WinogradShape& shape, Method method, const Machine& machine) {
     const ProductKernels& product = kernels<ProductKernels>(machine.isa);
     const std::int64_t outputs = round_up(shape.geometry.outputs, machine.lanes());
-    // Paired rows are prepared again for each slab, so theirs are wider.
-    const std::int64_t panels = method == Method::paired ? 2 : 1;
+    // Other methods prepare their rows again for each slab, so theirs are wider.
+    const std::int64_t panels = method == Method::panels ? 1 : 2;
     slab_width = std::min(outputs, panels * product.panel_vectors * machine.lanes());
-    weight_floats = shape.points() * shape.depth() * outputs * shape.output_phases();
+    packed_bytes = shape.points() * shape.depth() * outputs * shape.output_phases() * weight_bytes(method);
 
     // Weights that stay in cache cost nothing to read again, so blocks can be small.
-    const bool weights_stay = weight_floats * kFloatBytes <= machine.l2_bytes / 2;
+    const bool weights_stay = packed_bytes <= machine.l2_bytes / 2;
     const std::int64_t budget = weights_stay ? machine.l2_bytes / 3 : machine.l2_bytes * 3 / 5;
     const std::int64_t fitting =
         budget / (shape.points() * (shape.tile_channels() + slab_width) * kFloatBytes);
@@ -66,6 +66,11 @@ struct TileBlocking {
   }
 };
 
+std::string family_name(const WinogradForm& form) {
+  return fmt::format("winograd_{}x{}_{}x{}", form.down.outputs, form.across.outputs, form.down.taps,
+                     form.across.taps);
+}
+
 /// The chunks of a tile lie in the tiles to its right and below.
 std::vector<Segment> chunk_segments(const WinogradShape& shape) {
   std::vector<Segment> segments;
@@ -78,8 +83,7 @@ std::vector<Segment> chunk_segments(const WinogradShape& shape) {
 
 class WinogradConvolution {
  public:
-  WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, Method method,
-                      const std::string& name)
+  WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, Method method)
       : shape_(shape), transforms_(job, shape, form), blocking_(shape, method, job.machine) {
     const std::int64_t lanes = job.machine.lanes();
     const std::int64_t outputs = shape.geometry.outputs;
@@ -93,9 +97,10 @@ class WinogradConvolution {
            Multiplier::make(method, chunk_segments(shape), width, blocking_.tiles, job.machine)});
       floats += shape.output_phases() * shape.points() * slabs_.back().multiplier->packed_floats();
     });
-    weights_ = job.pack(name + shape.geometry.tap_pattern(), floats, [&](float* packed) {
-      pack(weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data()), packed);
-    });
+    weights_ = job.pack(
+        family_name(form) + suffix_of(method) + shape.geometry.tap_pattern(), floats, [&](float* packed) {
+          pack(weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data()), packed);
+        });
   }
 
   const TileBlocking& blocking() const { return blocking_; }
@@ -187,7 +192,7 @@ Cost winograd_cost(const Problem& problem, const WinogradShape& shape, Method me
   const double products = static_cast<double>(slabs * shape.points() * shape.output_phases()) *
                           product_seconds(method, tiles, shape.depth(), shape.down.chunks,
                                           ceil_div(shape.geometry.outputs, slabs), machine);
-  const auto bytes = static_cast<double>(blocking.weight_floats * kFloatBytes);
+  const auto bytes = static_cast<double>(blocking.packed_bytes);
   const double first =
       overlapped_seconds(products, machine.seconds_to_stream(bytes, std::max(bytes, problem.model_bytes)));
   const double later = overlapped_seconds(products, machine.seconds_to_stream(bytes, 1.5 * bytes));
@@ -196,9 +201,9 @@ Cost winograd_cost(const Problem& problem, const WinogradShape& shape, Method me
           blocking.scratch_bytes * machine.threads};
 }
 
-void prepare_winograd(Job& job, const WinogradForm& form, Method method, const std::string& name) {
+void prepare_winograd(Job& job, const WinogradForm& form, Method method) {
   const WinogradShape shape = *WinogradShape::of(job.node, form);
-  const auto convolution = std::make_shared<const WinogradConvolution>(job, shape, form, method, name);
+  const auto convolution = std::make_shared<const WinogradConvolution>(job, shape, form, method);
   const TileBlocking& blocking = convolution->blocking();
 
   const bool few_tiles = shape.tiles() < kTilesThatHideWeights * job.machine.threads;
@@ -216,7 +221,7 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method, const s
   if (step.bands) {
     step.bands->granule = form.down.outputs;
     step.bands->efficient_rows = ceil_div(blocking.tiles * 2 / 3, shape.across.tiles) * form.down.outputs;
-    step.bands->weight_bytes = blocking.weight_floats * kFloatBytes;
+    step.bands->weight_bytes = blocking.packed_bytes;
     step.bands->run = [=](Range rows, const Frame& frame) {
       convolution->run(shape.tiles_of(rows), {0, grid.panels}, frame);
     };
@@ -224,19 +229,19 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method, const s
   job.steps.push_back(std::move(step));
 }
 
-Tactic winograd_tactic(const WinogradForm& form, Method method) {
-  const bool paired = method == Method::paired;
-  const std::string name = fmt::format("winograd_{}x{}_{}x{}{}", form.down.outputs, form.across.outputs,
-                                       form.down.taps, form.across.taps, paired ? "_paired" : "");
-  const auto assess = [=, &form](const Problem& problem) -> std::optional<Cost> {
+Tactic winograd_tactic(const WinogradForm& form, Method chosen) {
+  const auto assess = [&form](const Problem& problem, Method method) -> std::optional<Cost> {
     const std::optional<WinogradShape> shape = WinogradShape::of(problem.node, form);
-    if (!shape || (paired && !is_worth_pairing(shape->depth(), shape->geometry.outputs, problem.machine))) {
+    if (!shape || !is_worthwhile(method, shape->depth(), shape->geometry.outputs, problem.machine)) {
       return std::nullopt;
     }
     return winograd_cost(problem, *shape, method);
   };
-  return {name, Access::pitched, assess, [=, &form](Job& job) { prepare_winograd(job, form, method, name); },
-          paired ? suit_pairing : tolerate_rounding};
+  const auto prepare = [&form](Job& job, Method method) { prepare_winograd(job, form, method); };
+  Tactic tactic = tactic_by(chosen, family_name(form), assess, prepare);
+  tactic.suits = tactic.suits != nullptr ? tactic.suits : tolerate_rounding;
+  tactic.plain_sum = false;
+  return tactic;
 }
 
 }  // namespace
@@ -248,6 +253,10 @@ void add_winograd_tactics(std::vector<Tactic>& table, Isa isa) {
     // Pairing doubles the rounding error, which the largest forms cannot afford.
     if (form.down.points() * form.across.points() <= 36) {
       table.push_back(winograd_tactic(form, Method::paired));
+    }
+    // The eight bits of bf16 cannot bear what the transforms do to rounding errors.
+    if (is_available(Method::int16, isa)) {
+      table.push_back(winograd_tactic(form, Method::int16));
     }
   }
 }

@@ -1,0 +1,95 @@
+#include "cpu/kernels/narrow_simd.h"
+#include "cpu/kernels/plain_method.h"
+
+namespace strop::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Adding this to a small float rounds it, and leaves the integer in its low bits.
+constexpr float kRounder = 0x1.8p23F;
+
+/// More than all the squares that are too small for a float could add up to.
+constexpr float kLeastSumOfSquares = 1e-33F;
+
+/// The low 16 bits of each lane of `first`, and then those of `second`.
+HWY_INLINE Vector low_halves(Vector first, Vector second) {
+  return hn::BitCast(
+      kFloats, hn::ConcatEven(kHalfWords, hn::BitCast(kHalfWords, second), hn::BitCast(kHalfWords, first)));
+}
+
+/// Adds two products to each lane. VNNI is assembly, since not every processor with AVX-512 has it.
+HWY_INLINE Vector dot(Vector a, Vector b, Vector sum) {
+#if HWY_TARGET == HWY_AVX3
+  __m512 result = sum.raw;
+  asm("vpdpwssd %2, %1, %0" : "+v"(result) : "v"(a.raw), "v"(b.raw));
+  return {result};
+#else
+  auto rest = hn::Zero(kWords);
+  const auto some = hn::ReorderWidenMulAccumulate(kWords, hn::BitCast(kHalfWords, a),
+                                                  hn::BitCast(kHalfWords, b), hn::Zero(kWords), rest);
+  return hn::BitCast(kFloats, hn::BitCast(kWords, sum) + hn::RearrangeToOddPlusEven(some, rest));
+#endif
+}
+
+/// Its vectors of sums hold integers until they are concluded.
+struct Int16Arithmetic : FloatArithmetic {
+  using Arguments = ScaledProduct;
+
+  static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) { return dot(a, b, sum); }
+
+  template <class Sums>
+  static HWY_INLINE void conclude(Sums& tile, const ScaledProduct& product, std::int64_t first_row) {
+    if (product.row_scales != nullptr) {
+      tile.for_each_sum([&](auto row, auto v) {
+        tile.sums[row][v] = hn::ConvertTo(kFloats, hn::BitCast(kWords, tile.sums[row][v])) *
+                            AllLanes::load(product.column_scales + v * kLanes) *
+                            splat(product.row_scales[first_row + row]);
+      });
+    }
+  }
+};
+
+HWY_INLINE void sum_squares(const RowGroup& group, const float* factors, float* totals) {
+  Vector squares[RowGroup::kRows] = {zero(), zero(), zero(), zero()};
+  group.for_each_piece(factors, [&](auto row, std::int64_t /*term*/, Vector first, Vector second) {
+    squares[row] = squares[row] + hn::MulAdd(first, first, second * second);
+  });
+  sum_four(squares, totals);
+}
+
+/// A row that is not finite gets such a scale, and so do its results.
+HWY_FLATTEN void narrow_rows(const Product& source, const float* factors, const NarrowRows& rows,
+                             float* scales) {
+  for (std::int64_t first_row = 0; first_row < source.rows; first_row += kLanes) {
+    const std::int64_t count = lesser(kLanes, source.rows - first_row);
+    float each[kLanes] = {};
+    for (std::int64_t i = 0; i < count; i += RowGroup::kRows) {
+      sum_squares(RowGroup(source, first_row + i), factors, each + i);
+    }
+    const Vector lengths = hn::Sqrt(AllLanes::load(each) + splat(kLeastSumOfSquares));
+    AllLanes::store(lengths * splat(1 / Int16Kernels::kRowLength), scales + first_row);
+    AllLanes::store(splat(Int16Kernels::kRowLength) / lengths, each);
+    for (std::int64_t i = 0; i < count; i += RowGroup::kRows) {
+      Vector gains[RowGroup::kRows];
+      unroll<RowGroup::kRows>([&](auto row) { gains[row] = splat(each[i + row]); });
+      RowGroup(source, first_row + i).narrow(factors, rows, [&](auto row, Vector first, Vector second) {
+        return low_halves(hn::MulAdd(first, gains[row], splat(kRounder)),
+                          hn::MulAdd(second, gains[row], splat(kRounder)));
+      });
+    }
+  }
+}
+
+constexpr Int16Kernels kInt16Kernels = {narrow_rows, compute_product<PlainMethod<Int16Arithmetic>>};
+
+}  // namespace
+}  // namespace strop::cpu::HWY_NAMESPACE
+
+namespace strop::cpu {
+
+template <Isa>
+const Int16Kernels& Int16Kernels::table() {
+  return HWY_NAMESPACE::kInt16Kernels;
+}
+template const Int16Kernels& Int16Kernels::table<HWY_NAMESPACE::kIsa>();
+
+}  // namespace strop::cpu
