@@ -27,7 +27,7 @@ PHOTOGRAPHS = {
 DRAWINGS = ("analogpattern", "umang", "Autumn")
 SCIKIT_IMAGE_PHOTOGRAPHS = ("astronaut", "camera", "chelsea", "coffee", "coins", "motorcycle_left", "rocket")
 PROSE = {"python3.11-doc": "share/doc/python3.11/html/_sources/*/*.txt"}
-PROSE_SECTIONS = ("faq", "howto", "reference", "tutorial")
+PROSE_SECTIONS = ("extending", "faq", "howto", "reference", "tutorial", "using", "whatsnew")
 SIDE = 224
 
 

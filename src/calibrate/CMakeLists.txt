@@ -4,3 +4,7 @@ strop_component(calibrate USES strop_import strop_passes strop_media nlohmann_js
 # Their loops are written for the vectoriser.
 set_source_files_properties(encoding.cpp observer.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
                             SKIP_UNITY_BUILD_INCLUSION ON)
+
+if(TARGET test_calibrate)
+  target_sources(test_calibrate PRIVATE ${PROJECT_SOURCE_DIR}/tests/passes/network.cpp)
+endif()

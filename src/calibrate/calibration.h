@@ -45,6 +45,7 @@ struct ChannelStatistics {
   std::vector<float> high;
   std::vector<float> mean;
   std::vector<float> deviation;
+  std::vector<float> peak;  ///< the mean, over the samples, of its largest magnitude in each
 
   bool operator==(const ChannelStatistics&) const = default;
 };
@@ -52,6 +53,8 @@ struct ChannelStatistics {
 /// What a layer reads.
 struct Activation {
   Range range;
+  /// Between neighbouring pixels. Where it was not measured, this is usual inside a network.
+  float correlation = 0.5F;
   ChannelStatistics channels = {};
 
   bool operator==(const Activation&) const = default;

@@ -26,11 +26,12 @@ struct Statistic {
   std::vector<float> ChannelStatistics::*numbers;
 };
 
-constexpr std::array<Statistic, 4> kStatistics = {{
+constexpr std::array<Statistic, 5> kStatistics = {{
     {"low", &ChannelStatistics::low},
     {"high", &ChannelStatistics::high},
     {"mean", &ChannelStatistics::mean},
     {"deviation", &ChannelStatistics::deviation},
+    {"peak", &ChannelStatistics::peak},
 }};
 
 /// Part of the format, so it must never change.
@@ -62,6 +63,7 @@ std::string json_array(const std::vector<float>& numbers) {
 
 std::string json_object(const Activation& activation) {
   std::string text = "{\n      \"range\": " + json_array({activation.range.low, activation.range.high});
+  text += fmt::format(",\n      \"correlation\": {}", activation.correlation);
   for (const Statistic& statistic : kStatistics) {
     if (const std::vector<float>& numbers = activation.channels.*statistic.numbers; !numbers.empty()) {
       text += fmt::format(",\n      \"{}\": {}", statistic.key, json_array(numbers));
@@ -85,7 +87,6 @@ bool looks_like_calibration(std::string_view text) {
 std::vector<float> floats_in(const json& array) {
   std::vector<float> numbers;
   for (const double number : array.get<std::vector<double>>()) {
-    // The shortest spelling of the largest float is a little above it.
     numbers.push_back(static_cast<float>(number));
     require(std::isfinite(numbers.back()), "{} is too large for float32", number);
   }
@@ -96,13 +97,15 @@ Activation activation_in(const json& object) {
   const std::vector<float> range = floats_in(object.at("range"));
   require(range.size() == 2 && range[0] <= range[1], "its range is not a low and a high number");
   Activation activation = {.range = {std::min(range[0], 0.0F), std::max(range[1], 0.0F)}};
+  activation.correlation = object.value("correlation", activation.correlation);
+  require(std::abs(activation.correlation) <= 1, "its correlation is not between -1 and 1");
   for (const Statistic& statistic : kStatistics) {
     std::vector<float>& numbers = activation.channels.*statistic.numbers;
     if (object.contains(statistic.key)) {
       numbers = floats_in(object.at(statistic.key));
     }
     require(numbers.size() == activation.channels.low.size(),
-            "its low, high, mean and deviation must have one length, or all be left out");
+            "its lists by channel must have one length, or all be left out");
   }
   return activation;
 }

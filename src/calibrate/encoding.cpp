@@ -97,28 +97,74 @@ class ErrorModel {
   std::vector<double> energies_;  ///< the sum of the squares of each input's weights
 };
 
-/// Brings each channel that is wider than the median towards it, all the way at a strength of 1. Narrower
-/// ones get no gain, since the samples may have missed what they answer to.
+/// Brings the channels that are wider than most towards the others, all the way at a strength of 1.
+///
+/// It goes by their usual peaks, not their extremes. A channel that few inputs excite may have been excited
+/// by a sample or not, so all such channels keep one gain, and thereby the range that any of them reached.
 Encoding equalized(const ChannelStatistics& channels, float strength) {
-  std::vector<float> widths;
-  for (std::size_t channel = 0; channel < channels.low.size(); ++channel) {
-    widths.push_back(std::max(-channels.low[channel], channels.high[channel]));
-  }
+  constexpr double kOrdinaryShare = 0.85;
+  const std::vector<float>& widths = channels.peak;
   std::vector<float> sorted = widths;
   std::ranges::sort(sorted);
   const auto live = std::upper_bound(sorted.begin(), sorted.end() - 1, 0.0F);
-  const float median = std::max(live[(sorted.end() - live - 1) / 2], kSmallestScale);
+  const auto place =
+      static_cast<std::ptrdiff_t>(kOrdinaryShare * static_cast<double>(sorted.end() - 1 - live));
+  const float ordinary = std::max(live[place], kSmallestScale);
 
   std::vector<float> gains;
   Range range;
   for (std::size_t channel = 0; channel < widths.size(); ++channel) {
-    const float gain = std::pow(median / std::max(widths[channel], median), strength);
+    const float gain = std::pow(ordinary / std::max(widths[channel], ordinary), strength);
     gains.push_back(std::max(gain, kSmallestScale));
     range.low = std::min(range.low, channels.low[channel] * gains.back());
     range.high = std::max(range.high, channels.high[channel] * gains.back());
   }
   range.high = std::max(range.high, kSmallestScale * kActivationSteps);
   return spanning(range, std::move(gains));
+}
+
+/// Rounds weights that are given in steps, and uses them up. Each tap of a window makes up for a share of
+/// the errors of those before it and above it, so that errors cancel where neighbouring pixels are alike.
+Tensor round_with_feedback(const Tensor& steps, float share) {
+  const Shape& shape = steps.shape();
+  const auto size_from_end = [&](std::size_t axis) { return axis < shape.size() ? shape.rbegin()[axis] : 1; };
+  const std::int64_t plane = size_from_end(0) * size_from_end(1);
+  const std::int64_t width = size_from_end(2);
+  const std::int64_t height = size_from_end(3);
+
+  Tensor levels(DType::i8, shape);
+  for (std::int64_t tap = 0; tap < steps.size() / plane; ++tap) {
+    float* const weights = steps.values<float>().data() + tap * plane;
+    std::int8_t* const rounded = levels.values<std::int8_t>().data() + tap * plane;
+    for (std::int64_t i = 0; i < plane; ++i) {
+      const float weight = std::min(std::max(weights[i], -kLargestWeight), kLargestWeight);
+      rounded[i] = static_cast<std::int8_t>(weight + std::copysign(0.5F, weight));
+    }
+    const auto pass_on = [&](std::int64_t taps_ahead, float factor) {
+      for (std::int64_t i = 0; i < plane; ++i) {
+        weights[taps_ahead * plane + i] += factor * (weights[i] - static_cast<float>(rounded[i]));
+      }
+    };
+    const bool has_right = (tap + 1) % width != 0;
+    const bool has_below = (tap / width + 1) % height != 0;
+    if (has_right) {
+      pass_on(1, share);
+    }
+    if (has_below) {
+      pass_on(width, share);
+    }
+    if (has_right && has_below) {
+      pass_on(width + 1, -share * share);
+    }
+  }
+  return levels;
+}
+
+/// A share equal to the correlation leaves the least error in the layer's own result. A larger one moves
+/// error to fine detail, which later layers average away.
+float feedback_share(float correlation) {
+  constexpr float kMostShare = 0.9F;
+  return std::min(std::sqrt(std::max(correlation, 0.0F)), kMostShare);
 }
 
 }  // namespace
@@ -134,7 +180,7 @@ bool is_encodable(const ChannelMap& layer, const Activation& input) {
 
 Encoding choose_encoding(std::span<const ChannelMap> layers, const Activation& input) {
   constexpr std::array<float, 4> kStrengths = {0.25F, 0.5F, 0.75F, 0.875F};
-  // Gains cost a multiplication, and keep other readers of the tensor from sharing its integers.
+  // Gains cost a multiplication, and give up the range that the method chose for the channels' extremes.
   constexpr double kHarmlessNoise = 1e-4;
   constexpr double kWorthwhileShare = 0.5;
 
@@ -171,25 +217,25 @@ Encoding choose_encoding(std::span<const ChannelMap> layers, const Activation& i
 EncodedWeights encode_weights(const ChannelMap& layer, const Activation& input, const Encoding& encoding) {
   const std::vector<float> inverses = inverse_gains(encoding, layer.inputs());
   const std::vector<float> scales = weight_scales(layer, inverses);
-  std::vector<float> means = input.channels.mean;
-  means.resize(inverses.size());
-
-  EncodedWeights encoded = {.levels = Tensor(DType::i8, layer.weights().shape()),
-                            .scales = Tensor::of(layer.shape_by_output(), scales),
-                            .lost_means = std::vector<float>(scales.size())};
-  std::int8_t* levels = encoded.levels.values<std::int8_t>().data();
-  layer.for_each_weight([&](float weight, std::int64_t input_channel, std::int64_t output) {
-    const float step = scales[output] / inverses[input_channel];
-    const float exact = weight * inverses[input_channel] / scales[output];
-    const auto level = static_cast<int>(exact + std::copysign(0.5F, exact));
-    *levels++ = static_cast<std::int8_t>(level);
-    encoded.lost_means[output] += (exact - static_cast<float>(level)) * step * means[input_channel];
-  });
-  if (input.channels.mean.empty()) {
-    encoded.lost_means.clear();
-  } else {
-    encoded.expected_error = std::sqrt(ErrorModel(layer, input.channels).noise_share(encoding, scales));
+  std::vector<float> steps_per_unit;
+  for (const float scale : scales) {
+    steps_per_unit.push_back(1 / scale);
   }
+  EncodedWeights encoded = {.levels = round_with_feedback(layer.scaled(inverses, steps_per_unit),
+                                                          feedback_share(input.correlation)),
+                            .scales = Tensor::of(layer.shape_by_output(), scales)};
+
+  const std::vector<float>& means = input.channels.mean;
+  if (means.empty()) {
+    return encoded;
+  }
+  encoded.lost_means.resize(scales.size());
+  const std::int8_t* level = encoded.levels.values<const std::int8_t>().data();
+  layer.for_each_weight([&](float weight, std::int64_t channel, std::int64_t output) {
+    const float rounded = static_cast<float>(*level++) * scales[output] / inverses[channel];
+    encoded.lost_means[output] += (weight - rounded) * means[channel];
+  });
+  encoded.expected_error = std::sqrt(ErrorModel(layer, input.channels).noise_share(encoding, scales));
   return encoded;
 }
 

@@ -18,16 +18,24 @@ class Observer {
   std::optional<Activation> summary(RangeMethod method) const;
 
  private:
+  void add_extremes(std::span<const float> values);
+  void add_moments(std::span<const float> values);
+
   /// Includes zero.
   Range extremes() const;
 
+  std::size_t channels_ = 0;
+  double tensors_ = 0;
+  double rows_ = 0;
+  bool is_finite_ = true;
   Histogram histogram_;
   std::vector<float> low_;
   std::vector<float> high_;
-  std::vector<double> sums_;
+  // Sums, for each channel.
+  std::vector<double> peaks_;
+  std::vector<double> values_;
   std::vector<double> squares_;
-  double rows_ = 0;
-  bool is_finite_ = true;
+  std::vector<double> square_steps_;  ///< from one row to the next
 };
 
 }  // namespace strop::calibration

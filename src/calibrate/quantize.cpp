@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "calibrate/encoding.h"
 #include "calibrate/layers.h"
+#include "calibrate/rounding.h"
 #include "passes/query.h"
 
 namespace strop::calibration {
@@ -27,7 +28,8 @@ class Quantizer {
   void quantize_siblings(const Siblings& siblings) {
     const Activation* input = nullptr;
     std::vector<passes::ChannelMap> maps;
-    std::vector<std::pair<Node*, std::size_t>> chosen;  // each with its place in the report
+    std::vector<Node*> chosen;
+    std::vector<std::size_t> places;  // in the report
     for (const WeightedLayer& layer : siblings.layers) {
       const passes::ChannelMap map(*layer.node);
       const double terms = static_cast<double>(map.weights().size()) / static_cast<double>(map.outputs());
@@ -37,21 +39,22 @@ class Quantizer {
       if (const Activation* activation = usable_activation(layer.name, map)) {
         input = activation;
         maps.push_back(map);
-        chosen.emplace_back(layer.node, report_.size() - 1);
+        chosen.push_back(layer.node);
+        places.push_back(report_.size() - 1);
       }
     }
     if (input == nullptr) {
       return;
     }
     const Encoding encoding = choose_encoding(maps, *input);
-    Value* x = rounded(siblings.input(), encoding, chosen.front().first->sources);
+    Value* const x = round_input(graph_, chosen, encoding);
     for (std::size_t i = 0; i < chosen.size(); ++i) {
       const EncodedWeights weights = encode_weights(maps[i], *input, encoding);
-      QuantizedLayer& entry = report_[chosen[i].second];
+      QuantizedLayer& entry = report_[places[i]];
       entry.in_int8 = true;
       entry.equalized = !encoding.gains.empty();
       entry.expected_error = weights.expected_error;
-      rebuild(*chosen[i].first, x, weights);
+      rebuild(*chosen[i], x, weights);
     }
   }
 
@@ -73,33 +76,15 @@ class Quantizer {
     return graph_.add_node(std::move(op), std::move(inputs), sources)->output();
   }
 
-  template <class T>
-  Value* scalar(T number) {
-    return graph_.add_constant(Tensor::of<T>({}, {number}));
-  }
-
-  Value* per_channel(const std::vector<float>& numbers) {
-    return graph_.add_constant(Tensor::of({std::ssize(numbers)}, numbers));
-  }
-
-  Value* rounded(Value* x, const Encoding& encoding, const std::vector<std::string>& sources) {
-    if (!encoding.gains.empty()) {
-      x = emit(op::Apply{Function::multiply}, {x, per_channel(encoding.gains)}, sources);
-    }
-    Value* scale = scalar(encoding.scale);
-    Value* zero_point = scalar(encoding.zero_point);
-    return emit(op::Dequantize{}, {emit(op::Quantize{}, {x, scale, zero_point}, sources), scale, zero_point},
-                sources);
-  }
-
   void rebuild(const Node& layer, Value* x, const EncodedWeights& encoded) {
-    Value* weights = emit(
-        op::Dequantize{},
-        {graph_.add_constant(encoded.levels), graph_.add_constant(encoded.scales), scalar<std::int8_t>(0)},
-        layer.sources);
+    Value* const weights = emit(op::Dequantize{},
+                                {graph_.add_constant(encoded.levels), graph_.add_constant(encoded.scales),
+                                 graph_.add_constant(Tensor::zeros(DType::i8, {}))},
+                                layer.sources);
     Value* result = emit(layer.op, {x, weights}, layer.sources);
-    if (!encoded.lost_means.empty()) {
-      result = emit(op::Apply{Function::add}, {result, per_channel(encoded.lost_means)}, layer.sources);
+    if (const std::vector<float>& means = encoded.lost_means; !means.empty()) {
+      Value* const correction = graph_.add_constant(Tensor::of({std::ssize(means)}, means));
+      result = emit(op::Apply{Function::add}, {result, correction}, layer.sources);
     }
     graph_.replace(layer.output(), result);
   }
