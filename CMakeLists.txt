@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(strop VERSION 0.1.0 DESCRIPTION "A neural-network inference engine" LANGUAGES CXX)
 
 option(STROP_TESTS "Build the tests" OFF)
+option(STROP_FUZZER "With the tests, build the libFuzzer program" OFF)
 option(STROP_PYTHON "Build the Python package" OFF)
 
 include(cmake/Toolchain.cmake)
@@ -18,6 +19,10 @@ endif()
 foreach(folder base graph reference import passes plan cpu media calibrate engine classify measure report cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+if(STROP_TESTS)
+  add_subdirectory(tests/fuzz)
+endif()
 
 if(STROP_PYTHON)
   add_subdirectory(python)

@@ -23,13 +23,17 @@ void require(bool condition, fmt::format_string<Args...> format, Args&&... args)
   }
 }
 
-/// Runs `body`; an Error that rises through it gets "context: " put before its message.
+/// Throws the exception that is being handled again, as `with_context` says.
+[[noreturn]] void rethrow_with_context(std::string_view context);
+
+/// Runs `body`; an Error that rises through it gets "context: " put before its message. A container that runs
+/// out of memory becomes such an Error too.
 template <class Body>
 decltype(auto) with_context(std::string_view context, Body&& body) {
   try {
     return std::forward<Body>(body)();
-  } catch (const Error& error) {
-    fail("{}: {}", context, error.what());
+  } catch (const std::exception&) {
+    rethrow_with_context(context);
   }
 }
 

@@ -1,12 +1,11 @@
 #include "base/shape.h"
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace strop {
 
 std::int64_t element_count(const Shape& shape) {
-  constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
-
   // Zeros are left out of the product, so that the strides of an empty tensor cannot overflow either.
   std::int64_t product = 1;
   bool empty = false;
@@ -17,7 +16,7 @@ std::int64_t element_count(const Shape& shape) {
     if (size == 0) {
       empty = true;
     } else if (__builtin_mul_overflow(product, size, &product) || product > kMostElements) {
-      fail("the shape {} is too large to address", to_string(shape));
+      fail("the shape {} is too large: a tensor may have {} elements", to_string(shape), kMostElements);
     }
   }
   return empty ? 0 : product;

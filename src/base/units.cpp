@@ -22,7 +22,7 @@ std::string in_best_unit(double value, std::initializer_list<std::string_view> u
 
 std::string format_bytes(std::size_t bytes) {
   return bytes < 1000 ? fmt::format("{} B", bytes)
-                      : in_best_unit(static_cast<double>(bytes) / 1000, {"kB", "MB", "GB"});
+                      : in_best_unit(static_cast<double>(bytes) / 1000, {"kB", "MB", "GB", "TB"});
 }
 
 std::string format_seconds(double seconds) {

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/arithmetic.h"
+#include "base/system.h"
 #include "cpu/backend.h"
 
 namespace strop::cpu {
@@ -38,17 +39,6 @@ bool has_separate_adders() {
 #endif
 }
 
-/// The rest of the first line of a file that starts with `prefix`.
-std::string line_after(const char* path, std::string_view prefix) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(prefix)) {
-      return line.substr(prefix.size());
-    }
-  }
-  return {};
-}
-
 /// The tightest CPU quota, in cores, of this process's cgroup and those above it.
 std::int64_t cgroup_quota() {
   std::int64_t cores = std::numeric_limits<int>::max();
@@ -59,14 +49,13 @@ std::int64_t cgroup_quota() {
       cores = std::min(cores, ceil_div(quota, period));
     }
   };
-  std::filesystem::path group = "/sys/fs/cgroup" + line_after("/proc/self/cgroup", "0::");
-  for (; group.has_relative_path(); group = group.parent_path()) {
-    std::ifstream limit(group / "cpu.max");
+  for (const std::filesystem::path& folder : cgroup_folders("cpu")) {
+    std::ifstream limit(folder / "cpu.max");
     tighten(limit, limit);
+    std::ifstream version1_quota(folder / "cpu.cfs_quota_us");
+    std::ifstream version1_period(folder / "cpu.cfs_period_us");
+    tighten(version1_quota, version1_period);
   }
-  std::ifstream version1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream version1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  tighten(version1_quota, version1_period);
   return cores;
 }
 

@@ -7,6 +7,7 @@
 #include "cpu/tactics/copy.h"
 #include "plan/branches.h"
 #include "plan/describe.h"
+#include "plan/footprint.h"
 
 namespace strop::cpu {
 namespace {
@@ -162,6 +163,7 @@ PreparedLayer prepare_layer(const Tactic& tactic, Job& job) {
 
 std::unique_ptr<Plan> make_plan(const Graph& graph, const Machine& machine, WeightStore& store,
                                 const Chooser& choose, const PrecisionPolicy& policy) {
+  require_tensors_fit_memory(graph);
   return Planner(graph, machine, store, choose, policy).plan();
 }
 

@@ -15,7 +15,9 @@ namespace {
 std::int64_t owner_of_weights(const Node& node) {
   std::int64_t id = node.id;
   if (const auto* matmul = node.as<op::MatMul>()) {
-    for (const Node* user : node.inputs[1]->users) {
+    constexpr std::size_t kMostUsers = 64;  // Each of many products would search them all.
+    const std::span<Node* const> users = node.inputs[1]->users;
+    for (const Node* user : users.first(std::min(users.size(), kMostUsers))) {
       const auto* other = user->as<op::MatMul>();
       if (other != nullptr && other->transpose_b == matmul->transpose_b &&
           user->inputs[1] == node.inputs[1]) {

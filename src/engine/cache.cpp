@@ -6,11 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
-#include <cstdlib>
 #include <string_view>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "engine/engine_file.h"
 
 namespace strop {
@@ -18,12 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint32_t kDefaultMegabytes = 4000;
-
-std::string_view environment(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+constexpr std::size_t kDefaultCacheBytes = 4'000'000'000;
 
 fs::path cache_root() {
   if (fs::path chosen = environment("STROP_CACHE_DIR"); !chosen.empty()) {
@@ -35,16 +29,6 @@ fs::path cache_root() {
   const fs::path home = environment("HOME");
   require(!home.empty(), "there is no cache folder, since neither STROP_CACHE_DIR nor HOME is set");
   return home / ".cache" / "strop";
-}
-
-std::size_t cache_limit() {
-  std::uint32_t megabytes = kDefaultMegabytes;
-  const std::string_view text = environment("STROP_CACHE_MB");
-  const char* const end = text.data() + text.size();
-  const std::from_chars_result read = std::from_chars(text.data(), end, megabytes);
-  require(text.empty() || (read.ec == std::errc() && read.ptr == end),
-          "STROP_CACHE_MB is '{}', not a whole number", text);
-  return std::size_t{megabytes} * 1'000'000;
 }
 
 /// An entry, or what a process that was killed had written of one.
@@ -64,7 +48,8 @@ bool is_entry_name(const fs::path& path) {
 }  // namespace
 
 Cache Cache::of_user() {
-  return {cache_root() / fmt::format("user-{}", geteuid()), cache_limit()};
+  return {cache_root() / fmt::format("user-{}", geteuid()),
+          megabytes_in_environment("STROP_CACHE_MB").value_or(kDefaultCacheBytes)};
 }
 
 void Cache::open() const {

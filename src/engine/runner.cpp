@@ -170,7 +170,9 @@ std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs, Timeli
       with_context(network_->origin().name, [&] { return in_stages_->run(arguments, bindings_, timeline); });
   const std::size_t output_count = results.size() - states_.size();
   for (std::size_t index = 0; index < states_.size(); ++index) {
-    copy_elements(results[output_count + index], states_[index]->next);
+    const Tensor& next = results[output_count + index];
+    require(next.shape() == states_[index]->next.shape(), "a run changes the shape of a state");
+    copy_elements(next, states_[index]->next);
   }
   results.resize(output_count);
   return results;

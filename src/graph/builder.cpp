@@ -7,6 +7,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "graph/folding_budget.h"
 #include "graph/scope.h"
 
 namespace strop {
@@ -60,6 +61,7 @@ Value* Builder::emit(Op op, std::vector<Value*> inputs) {
 // Constants and sizes ------------------------------------------------------------------------------------
 
 Value* Builder::constant(Tensor tensor) {
+  scope_->folding_budget().earn(tensor);
   return graph().add_constant(std::move(tensor));
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/overloaded.h"
+#include "graph/folding_budget.h"
 
 namespace strop {
 namespace {
@@ -14,7 +15,7 @@ bool all_are(const std::vector<T>& items, std::int64_t number) {
   return std::ranges::count(items, T(number)) == std::ssize(items);
 }
 
-bool within_budget(const std::vector<Tensor>& inputs, const std::vector<Type>& outputs) {
+bool is_worth_keeping(const std::vector<Tensor>& inputs, const std::vector<Type>& outputs) {
   constexpr std::int64_t kFreeBytes = std::int64_t{4} << 20;
 
   std::int64_t input_elements = 0;
@@ -56,7 +57,7 @@ bool changes_nothing(const Op& op, std::span<Value* const> inputs, const std::ve
 }
 
 std::optional<std::vector<Tensor>> fold(const Node& node, const std::vector<Type>& outputs,
-                                        Evaluator evaluator) {
+                                        Evaluator evaluator, FoldingBudget& budget) {
   std::vector<Tensor> inputs;
   for (const Value* input : node.inputs) {
     if (!input->constant) {
@@ -71,7 +72,7 @@ std::optional<std::vector<Tensor>> fold(const Node& node, const std::vector<Type
   if (const auto* from_dims = node.as<op::FromDims>()) {
     return std::vector{tensor_of(*from_dims)};
   }
-  if (evaluator == nullptr || !within_budget(inputs, outputs)) {
+  if (evaluator == nullptr || !is_worth_keeping(inputs, outputs) || !budget.spend(node.op, inputs, outputs)) {
     return std::nullopt;
   }
   return evaluate_node(node, std::move(inputs), evaluator);

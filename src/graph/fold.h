@@ -13,10 +13,10 @@ namespace strop {
 /// Whether the operator gives its first input unchanged.
 bool changes_nothing(const Op& op, std::span<Value* const> inputs, const std::vector<Type>& outputs);
 
-/// The node's outputs, where all that it needs is constant and they are within the budget: no more elements
-/// than the inputs have, or 4 MiB.
+/// The node's outputs, where all that it needs is constant they have no more elements than the inputs or
+/// at most 4 MiB, and the budget has the steps.
 std::optional<std::vector<Tensor>> fold(const Node& node, const std::vector<Type>& outputs,
-                                        Evaluator evaluator);
+                                        Evaluator evaluator, FoldingBudget& budget);
 
 /// The outputs of a node without subgraphs, its epilogue included.
 std::vector<Tensor> evaluate_node(const Node& node, std::vector<Tensor> inputs, Evaluator evaluator);

@@ -3,14 +3,21 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <unordered_map>
 #include <utility>
 
 #include "base/error.h"
+#include "base/memory.h"
+#include "graph/folding_budget.h"
 #include "graph/infer.h"
+#include "graph/links.h"
 #include "graph/operands.h"
 
 namespace strop {
 namespace {
+
+/// Roughly what the small lists of a node or a value take, towards the memory limit.
+constexpr std::size_t kBytesInLists = 128;
 
 bool is_used(const Value* value) {
   return !value->users.empty() || value->exports > 0;
@@ -29,7 +36,7 @@ void mark_released(Node& node) {
 }
 
 /// Releases `start` if nothing uses it, and then whatever only it used.
-void release_if_unused(Value* start) {
+void release_if_unused(Value* start, Links& links) {
   std::vector<Value*> pending = {start};
   while (!pending.empty()) {
     Value* value = pending.back();
@@ -43,10 +50,9 @@ void release_if_unused(Value* start) {
     } else if (node != nullptr && std::ranges::none_of(node->outputs, is_used) &&
                symbols_bound_by(node->op).empty()) {
       mark_released(*node);
-      for (Value* input : node->inputs) {
-        *std::ranges::find(input->users, node) = input->users.back();
-        input->users.pop_back();
-        pending.push_back(input);
+      for (std::size_t operand = 0; operand < node->inputs.size(); ++operand) {
+        links.unlink(*node, operand);
+        pending.push_back(node->inputs[operand]);
       }
     }
   }
@@ -122,10 +128,36 @@ struct Graph::Storage {
   std::vector<Port> outputs;
   std::vector<State> states;
   std::shared_ptr<std::atomic<std::int64_t>> next_id = std::make_shared<std::atomic<std::int64_t>>(0);
+  std::unordered_map<const Value*, std::vector<std::size_t>> places_in_outputs;
+  Links links;
+  FoldingBudget folding_budget;
+  Reservation memory;
 
   Value* add_value(Type type) {
+    memory.grow(sizeof(Value) + type.shape.size() * sizeof(Dim) + kBytesInLists);
     values.push_back({.dtype = type.dtype, .shape = std::move(type.shape), .index = values.size()});
+    links.introduce(values.back());
     return &values.back();
+  }
+
+  Node* add_node(Node node) {
+    std::size_t bytes = sizeof(Node) + node.inputs.size() * 4 * sizeof(void*) + kBytesInLists;
+    for (const std::string& source : node.sources) {
+      bytes += sizeof(std::string) + source.size();
+    }
+    memory.grow(bytes);
+    node.index = nodes.size();
+    node.outputs.clear();
+    Node& added = nodes.emplace_back(std::move(node));
+    links.introduce(added);
+    link_inputs(added);
+    return &added;
+  }
+
+  void link_inputs(Node& node) {
+    for (std::size_t operand = 0; operand < node.inputs.size(); ++operand) {
+      links.link(node, operand);
+    }
   }
 
   bool owns(const Value* value) const {
@@ -190,6 +222,7 @@ Value* Graph::add_input(std::string name, Type type, std::optional<Quantization>
 void Graph::add_output(std::string name, Value* value, std::optional<Quantization> quantization) {
   storage_->require_usable(value);
   ++value->exports;
+  storage_->places_in_outputs[value].push_back(outputs().size());
   storage_->outputs.push_back({std::move(name), value, quantization});
 }
 
@@ -229,12 +262,7 @@ Node* Graph::add_inferred_node(Node node, std::vector<Type> outputs) {
   for (const Value* input : node.inputs) {
     storage_->require_usable(input);
   }
-  node.index = storage_->nodes.size();
-  node.outputs.clear();
-  Node* added = &storage_->nodes.emplace_back(std::move(node));
-  for (Value* input : added->inputs) {
-    input->users.push_back(added);
-  }
+  Node* added = storage_->add_node(std::move(node));
   for (Type& type : outputs) {
     added->outputs.push_back(storage_->add_value(std::move(type)));
     added->outputs.back()->producer = added;
@@ -253,21 +281,18 @@ void Graph::replace(Value* old_value, Value* new_value) {
   storage_->require_usable(new_value);
   require_same_type(new_value->type(), old_value->type(), "a replacement");
 
-  for (Node* user : std::exchange(old_value->users, {})) {
-    Value* used = user == new_value->producer ? old_value : new_value;
-    *std::ranges::find(user->inputs, old_value) = used;
-    used->users.push_back(user);
-  }
+  storage_->links.move_uses(*old_value, *new_value);
   if (old_value->exports > 0) {
-    for (Port& output : storage_->outputs) {
-      output.value = output.value == old_value ? new_value : output.value;
+    for (const std::size_t place : std::exchange(storage_->places_in_outputs[old_value], {})) {
+      storage_->outputs[place].value = new_value;
+      storage_->places_in_outputs[new_value].push_back(place);
     }
     for (State& state : storage_->states) {
       state.next = state.next == old_value ? new_value : state.next;
     }
     new_value->exports += std::exchange(old_value->exports, 0);
   }
-  release_if_unused(old_value);
+  release_if_unused(old_value, storage_->links);
 }
 
 void Graph::remove_unused() {
@@ -276,13 +301,11 @@ void Graph::remove_unused() {
     node.released = true;
   }
   for (Value& value : storage_->values) {
-    value.users.clear();
+    storage_->links.unlink_all(value);
   }
   for (Node* node : needed) {
     node->released = false;
-    for (Value* input : node->inputs) {
-      input->users.push_back(node);
-    }
+    storage_->link_inputs(*node);
   }
   for (Value& value : storage_->values) {
     if (value.producer != nullptr ? value.producer->released : value.constant && !is_used(&value)) {
@@ -301,7 +324,12 @@ void Graph::remove_unused() {
 Graph Graph::relative() const {
   Graph graph;
   graph.storage_->next_id = storage_->next_id;
+  graph.storage_->folding_budget = storage_->folding_budget;
   return graph;
+}
+
+FoldingBudget& Graph::folding_budget() {
+  return storage_->folding_budget;
 }
 
 std::int64_t Graph::new_id() {
@@ -358,6 +386,15 @@ std::vector<Type> types_of(std::span<Value* const> values) {
   for (const Value* value : values) {
     require(value != nullptr, "an input is missing");
     types.push_back(value->type());
+  }
+  return types;
+}
+
+std::vector<Type> types_of(std::span<const Tensor> tensors) {
+  std::vector<Type> types;
+  types.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    types.push_back({tensor.dtype(), to_dims(tensor.shape())});
   }
   return types;
 }

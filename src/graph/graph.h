@@ -11,6 +11,7 @@
 
 namespace strop {
 
+class FoldingBudget;
 struct Node;
 
 /// A tensor in a graph: an input, a constant, or an output of a node.
@@ -126,8 +127,11 @@ class Graph {
   /// Releases every node and constant that nothing needs, so that `users` counts only real uses.
   void remove_unused();
 
-  /// An empty graph whose nodes take their ids from the same sequence: a subgraph, or a copy.
+  /// An empty graph whose nodes take their ids from the same sequence: a subgraph, or a copy. It starts with
+  /// the folding budget that this one has left.
   Graph relative() const;
+
+  FoldingBudget& folding_budget();
 
   /// Takes the next id of that sequence.
   std::int64_t new_id();
@@ -152,6 +156,7 @@ class Graph {
 };
 
 std::vector<Type> types_of(std::span<Value* const> values);
+std::vector<Type> types_of(std::span<const Tensor> tensors);
 
 /// The symbols that a node needs: those in its attributes and anywhere in its subgraphs.
 std::vector<SymbolId> symbols_used_by(const Node& node);

@@ -22,6 +22,10 @@ Dim extent_of(const WindowAxis& axis) {
     require(number >= 1 && number <= kLargestSize, "a window cannot have a size, stride or dilation of {}",
             number);
   }
+  for (const Dim& pad : {axis.pad_before, axis.pad_after}) {
+    require_at_least(pad, -kLargestSize, "a pad");
+    require_at_most(pad, kLargestSize, "a pad");
+  }
   return (axis.size - 1) * axis.dilation + 1;
 }
 

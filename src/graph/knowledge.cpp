@@ -7,7 +7,10 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "graph/fold.h"
+#include "graph/folding_budget.h"
+#include "graph/infer.h"
 #include "graph/scope.h"
 
 namespace strop {
@@ -23,8 +26,13 @@ bool is_size_like(const Value& input) {
 }
 
 bool is_attribute_like(const Value& input) {
-  constexpr std::int64_t kMostElements = 4096;
-  return is_constant(input.shape) ? product(input.shape).value() <= kMostElements : input.rank() <= 1;
+  constexpr std::int64_t kLargestAttribute = 4096;
+  return is_constant(input.shape) ? product(input.shape).value() <= kLargestAttribute : input.rank() <= 1;
+}
+
+Dims sizes_in(const Tensor& integers) {
+  require(integers.size() <= kMostNodes, "a list of {} sizes is too long", integers.size());
+  return to_dims(to_vector<std::int64_t>(integers));
 }
 
 /// All that a value follows from.
@@ -69,7 +77,7 @@ class Ancestry {
   bool is_constant() const { return !needs_run_ && !has_subgraphs_ && keys_.empty() && !needs_shapes_; }
 
   /// For a value that is constant.
-  Tensor evaluate(Value* value) {
+  Tensor evaluate(Value* value, FoldingBudget& budget) {
     // A builder makes each node after those that it needs.
     std::vector<const Node*> order(nodes_.begin(), nodes_.end());
     std::ranges::sort(order, {}, &Node::id);
@@ -83,6 +91,8 @@ class Ancestry {
       std::vector<Tensor> inputs(node->inputs.size());
       std::ranges::transform(node->inputs, inputs.begin(), content);
       const Node bound = {.op = substitute(node->op, bindings), .epilogue = node->epilogue};
+      require(budget.spend(bound.op, inputs, infer_fused(bound.op, bound.epilogue, types_of(inputs))),
+              "a size or an attribute takes more work to compute than the limit on constant folding allows");
       const std::vector<Tensor> outputs = evaluate_node(bound, std::move(inputs), scope_.evaluator());
       bind_own_symbols(bound.op, outputs, bindings);
       for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -160,7 +170,7 @@ Tensor Scope::constant_of(Value* value, std::string_view what) {
   ancestry.ask();
   require(ancestry.is_constant() && evaluator_ != nullptr,
           "{} must be known before the model runs, but is computed from its data", what);
-  return ancestry.evaluate(value);
+  return ancestry.evaluate(value, folding_budget());
 }
 
 Dims Scope::dims_of(Value* integers) {
@@ -171,7 +181,7 @@ Dims Scope::dims_of(Value* integers) {
 
 Dims Scope::open_dims_of(Value* integers, int depth) {
   if (integers->constant) {
-    return to_dims(to_vector<std::int64_t>(*integers->constant));
+    return sizes_in(*integers->constant);
   }
   const Node* producer = integers->producer;
   if (const auto* from_dims = producer != nullptr ? producer->as<op::FromDims>() : nullptr) {
@@ -188,7 +198,7 @@ Dims Scope::open_dims_of(Value* integers, int depth) {
   Ancestry ancestry(*this, integers, is_size_like);
   ancestry.ask();
   if (ancestry.is_constant() && evaluator_ != nullptr) {
-    return to_dims(to_vector<std::int64_t>(ancestry.evaluate(integers)));
+    return sizes_in(ancestry.evaluate(integers, folding_budget()));
   }
   const std::int64_t count = element_count(to_shape(integers->shape));
   require(count <= kMostTrackedElements, "{} sizes are computed from data, but the most is {}", count,

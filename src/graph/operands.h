@@ -72,13 +72,15 @@ inline void require_expandable(const Dims& shape, const Dims& target) {
 /// Fails on a shape that no tensor can have.
 inline void require_possible(const Dims& shape) {
   require(shape.size() <= kMostAxes, "a tensor has {} axes, but the most is {}", shape.size(), kMostAxes);
-  if (is_constant(shape)) {
-    element_count(to_shape(shape));
-    return;
-  }
+  Shape known;
   for (const Dim& size : shape) {
-    require_at_least(size, 0, "a size");
+    if (size.is_constant()) {
+      known.push_back(size.value());
+    } else {
+      require_at_least(size, 0, "a size");
+    }
   }
+  element_count(known);
 }
 
 /// The types of an operator's inputs. The methods that check return the input that they checked.

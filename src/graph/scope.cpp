@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "graph/fold.h"
 #include "graph/infer.h"
 
@@ -34,7 +35,6 @@ Scope::Scope(Graph& subgraph, Scope& parent)
       evaluator_(parent.evaluator_),
       parent_(&parent),
       folded_symbols_(parent.folded_symbols_) {
-  constexpr int kDeepestNesting = 32;
   // A body is built again until its types settle, so nested loops multiply the work.
   constexpr std::int64_t kMostSubgraphs = 100'000;
 
@@ -42,11 +42,17 @@ Scope::Scope(Graph& subgraph, Scope& parent)
   for (const Scope* outer = parent_; outer != nullptr; outer = outer->parent_) {
     ++depth;
   }
-  require(depth <= kDeepestNesting && ++root().subgraphs_built_ <= kMostSubgraphs,
-          "branches and loops nest too deeply");
+  require(depth <= kDeepestControlFlow, "branches and loops nest too deeply: more than {} levels",
+          kDeepestControlFlow);
+  require(++root().subgraphs_built_ <= kMostSubgraphs,
+          "branches and loops nest too deeply, or number more than {}", kMostSubgraphs);
 }
 
 std::vector<Value*> Scope::emit(Op op, std::vector<Value*> inputs) {
+  // One node of a model becomes a few operators, but some become as many as their attributes say.
+  constexpr std::int64_t kOperatorsPerNode = 4;
+  require_node_count(++root().operators_emitted_ / kOperatorsPerNode);
+
   Node node = {.op = folded_symbols_.empty() ? std::move(op) : substitute(op, folded_symbols_),
                .inputs = std::move(inputs)};
   for (Value*& input : node.inputs) {
@@ -60,7 +66,7 @@ std::vector<Value*> Scope::emit(Op op, std::vector<Value*> inputs) {
     return {node.inputs[0]};
   }
 
-  if (std::optional<std::vector<Tensor>> results = fold(node, types, evaluator_)) {
+  if (std::optional<std::vector<Tensor>> results = fold(node, types, evaluator_, folding_budget())) {
     bind_own_symbols(node.op, *results, folded_symbols_);
     std::vector<Value*> constants;
     for (Tensor& result : *results) {

@@ -25,6 +25,9 @@ class Scope {
   Scope* parent() const { return parent_; }
   Scope& root() { return parent_ != nullptr ? parent_->root() : *this; }
 
+  /// A graph and its subgraphs share one.
+  FoldingBudget& folding_budget() { return root().graph().folding_budget(); }
+
   /// Simplifies, folds or adds an operator.
   std::vector<Value*> emit(Op op, std::vector<Value*> inputs);
 
@@ -65,6 +68,7 @@ class Scope {
   Evaluator evaluator_;
   Scope* parent_ = nullptr;
   std::int64_t subgraphs_built_ = 0;
+  std::int64_t operators_emitted_ = 0;
   std::vector<Value*> captures_;
   std::unordered_map<const Value*, Value*> locals_;   ///< by origin
   std::unordered_map<const Value*, Value*> origins_;  ///< by local

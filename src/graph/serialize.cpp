@@ -13,7 +13,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "graph/codec.h"
+#include "graph/folding_budget.h"
 #include "graph/infer.h"
 #include "graph/polynomial.h"
 
@@ -140,8 +142,7 @@ class GraphReader : public Decoder<GraphReader> {
   using Decoder::read;
 
   Graph next_graph() {
-    constexpr int kDeepestGraph = 32;
-    require(graph_depth_++ <= kDeepestGraph, "its subgraphs nest too deeply");
+    require(graph_depth_++ <= kDeepestControlFlow, "its subgraphs nest too deeply");
 
     Graph graph = family_.relative();
     std::vector<Value*> values;
@@ -194,7 +195,12 @@ class GraphReader : public Decoder<GraphReader> {
 
   Value* next_value(Graph& graph, std::vector<Value*>& values) {
     const std::size_t reference = next_below(values.size() + 1);
-    return reference > 0 ? values[reference - 1] : values.emplace_back(graph.add_constant(next_tensor()));
+    if (reference > 0) {
+      return values[reference - 1];
+    }
+    Tensor tensor = next_tensor();
+    graph.folding_budget().earn(tensor);
+    return values.emplace_back(graph.add_constant(std::move(tensor)));
   }
 
   Port next_port() {

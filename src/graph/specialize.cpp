@@ -67,7 +67,8 @@ class Specializer {
     if (changes_nothing(node.op, node.inputs, types)) {
       return {node.inputs[0]};
     }
-    if (std::optional<std::vector<Tensor>> results = fold(node, types, evaluator_)) {
+    if (std::optional<std::vector<Tensor>> results =
+            fold(node, types, evaluator_, target_.folding_budget())) {
       bind_own_symbols(node.op, *results, bindings_);
       std::vector<Value*> outputs;
       for (Tensor& result : *results) {

@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "graph/folding_budget.h"
 #include "passes/query.h"
 #include "passes/rules.h"
 #include "reference/evaluate.h"
@@ -35,6 +36,9 @@ Patch fold_constants(Node& node, Builder& builder) {
   for (const Value* input : node.inputs) {
     inputs.push_back(*input->constant);
   }
+  if (!builder.graph().folding_budget().spend(node.op, inputs, types_of(node.outputs))) {
+    return Patch::declined("constant folding has reached its limit");
+  }
   std::vector<Tensor> results;
   try {
     results = reference::evaluate(node.op, inputs);
@@ -43,7 +47,7 @@ Patch fold_constants(Node& node, Builder& builder) {
   }
   Patch patch;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    patch.replacements.push_back({node.outputs[i], builder.constant(results[i])});
+    patch.replacements.push_back({node.outputs[i], builder.graph().add_constant(results[i])});
   }
   return patch;
 }

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "strop/memory.h"
 
 namespace strop {
 
@@ -13,8 +14,9 @@ std::shared_ptr<std::byte> Workspace::at_least(std::size_t bytes) {
   constexpr std::size_t kHugePageBytes = 2 << 20;
 
   if (block_ == nullptr || bytes > size_) {
-    // Earlier executions keep their blocks, and doubling bounds the sum of those.
-    const std::size_t wanted = std::max(bytes, 2 * size_);
+    // Earlier executions keep their blocks, and doubling bounds the sum of those. It stops short of the
+    // limit.
+    const std::size_t wanted = std::max(bytes, std::min(2 * size_, memory_limit() / 4));
     const std::size_t size = wanted > kHugePageThreshold ? round_up(wanted, kHugePageBytes) : wanted;
     block_ = allocate(size);
     size_ = size;

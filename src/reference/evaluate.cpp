@@ -101,18 +101,10 @@ class Interpreter {
   std::map<const Node*, std::vector<Interpreter>> subgraphs_;
 };
 
-std::vector<Type> types_of_tensors(const Tensors& tensors) {
-  std::vector<Type> types;
-  for (const Tensor& tensor : tensors) {
-    types.push_back({tensor.dtype(), to_dims(tensor.shape())});
-  }
-  return types;
-}
-
 }  // namespace
 
 Tensors evaluate(const Op& op, const Tensors& inputs) {
-  const std::vector<Type> outputs = infer(op, types_of_tensors(inputs));
+  const std::vector<Type> outputs = infer(op, types_of(inputs));
   if (outputs.empty() || (!is_dynamic(op) && std::ranges::all_of(outputs, is_empty))) {
     Tensors results;
     for (const Type& output : outputs) {
@@ -127,7 +119,7 @@ Tensors evaluate_fused(const Op& op, const Program& epilogue, const Tensors& inp
   if (epilogue.empty()) {
     return evaluate(op, inputs);
   }
-  infer_fused(op, epilogue, types_of_tensors(inputs));
+  infer_fused(op, epilogue, types_of(inputs));
   return evaluate_node({.op = op, .epilogue = epilogue}, inputs, evaluate);
 }
 

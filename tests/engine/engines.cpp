@@ -1,6 +1,5 @@
 #include "engine/engines.h"
 
-#include <cstdlib>
 #include <random>
 
 #include "base/convert.h"
@@ -8,17 +7,6 @@
 #include "engine/engine_file.h"
 
 namespace strop::testing {
-
-Scratch::Scratch() {
-  std::string pattern = std::filesystem::temp_directory_path() / "strop-test-XXXXXX";
-  require(mkdtemp(pattern.data()) != nullptr, "cannot make {}", pattern);
-  path_ = pattern;
-}
-
-Scratch::~Scratch() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
 
 Engine EngineTest::engine(Options options) {
   graph_->remove_unused();

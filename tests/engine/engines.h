@@ -9,25 +9,12 @@
 #include <memory>
 #include <string>
 
+#include "engine/scratch.h"
 #include "graph/builder.h"
 #include "reference/evaluate.h"
 #include "strop/engine.h"
 
 namespace strop::testing {
-
-/// A folder that is removed with all that it holds.
-class Scratch {
- public:
-  Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
-
-  std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
-
- private:
-  std::filesystem::path path_;
-};
 
 /// A graph under construction.
 class EngineTest : public ::testing::Test {

@@ -6,6 +6,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "import/common/movement.h"
 
 namespace strop::compose {
@@ -91,6 +92,7 @@ Value* local_response_norm(Builder& b, Value* x, const LocalResponse& response, 
   const std::int64_t before = std::min(response.before, depth);
   const std::int64_t after = std::min(response.after, depth);
 
+  require_part_count(before + after + 1);
   op::Pad pad{.before = Dims(image->rank()), .after = Dims(image->rank())};
   pad.before.back() = before;
   pad.after.back() = after;

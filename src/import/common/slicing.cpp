@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "import/common/movement.h"
 
 namespace strop::compose {
@@ -165,6 +166,7 @@ std::vector<Value*> split(Builder& b, Value* x, std::int64_t axis, Dims sizes) {
 
 std::vector<Value*> split_evenly(Builder& b, Value* x, std::int64_t axis, std::int64_t count) {
   require(count > 0, "a split needs at least one part");
+  require_part_count(count);
   const Dim whole = size_at(x, axis);
   require(!whole.is_constant() || whole.value() % count == 0, "an axis of size {} has no {} equal parts",
           to_string(whole), count);
@@ -172,6 +174,7 @@ std::vector<Value*> split_evenly(Builder& b, Value* x, std::int64_t axis, std::i
 }
 
 std::vector<Value*> unstack(Builder& b, Value* x, std::int64_t axis, std::int64_t count) {
+  require_part_count(count);
   require(is_equal(size_at(x, axis), count).value_or(true), "an axis of size {} has no {} elements",
           to_string(size_at(x, axis)), count);
   std::vector<Value*> parts;

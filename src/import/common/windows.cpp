@@ -57,6 +57,15 @@ void pad_for_ceil_mode(WindowAxis& axis, const Dim& size) {
   axis.pad_after = max(axis.pad_after, reach(axis, positions) - input_end);
 }
 
+/// Where the size is open, a window that overhangs by a stride or more is kept too, since an exact test would
+/// double the expression at every layer.
+void pad_for_overhang(WindowAxis& axis, const Dim& size) {
+  const Dim needed = reach(axis, 1) - axis.pad_before - axis.pad_after;
+  if (is_less(1, needed) == true && is_less(needed - axis.stride, size) != false) {
+    axis.pad_after = axis.pad_after + max(size, needed) - size;
+  }
+}
+
 WindowSpec with_sizes_of(const Value* weights, const Value* x, WindowSpec spec) {
   require(x->rank() >= 2 && weights->rank() == x->rank(),
           "weights of shape {} do not fit an input of shape {}", to_string(weights->shape),
@@ -119,6 +128,8 @@ Window make_window(const WindowSpec& spec, const Dims& input_sizes) {
       share_padding(axis, max(excess, Dim(0)), spec.padding);
     } else if (spec.ceil_mode && axis.stride > 1) {
       pad_for_ceil_mode(axis, size);
+    } else if (spec.overhang != Overhang::dropped && axis.stride > 1) {
+      pad_for_overhang(axis, size);
     }
   }
   return window;
@@ -153,10 +164,11 @@ Value* transposed_convolution(Builder& b, Value* x, Value* weights, Value* bias,
 
 Value* pool(Builder& b, Value* x, op::Pooling pooling, const WindowSpec& spec, Channels channels) {
   const Dims sizes = spatial_sizes(x, channels);
-  WindowSpec without_ceil = spec;
-  without_ceil.ceil_mode = false;
+  WindowSpec as_padded = spec;
+  as_padded.ceil_mode = false;
+  as_padded.overhang = spec.overhang == Overhang::kept ? Overhang::dropped : spec.overhang;
   const Window window = make_window(spec, sizes);
-  const Window counted = make_window(without_ceil, sizes);
+  const Window counted = make_window(as_padded, sizes);
 
   Value* image = to_channels_last(b, x, channels);
   const bool counts_in_part = pooling == op::Pooling::padded_average && window != counted;

@@ -23,6 +23,10 @@ Value* per_channel(Builder& b, Value* vector, int rank, Channels channels);
 /// which is TensorFlow's SAME, and before it in `same_lower`. VALID is `given`, with no pads.
 enum class Padding : std::uint8_t { given, same_upper, same_lower };
 
+/// What becomes of a window that is longer than its padded input, by less than a stride. Most formats have no
+/// result there. ONNX Runtime pools what is there, and some of its averages count the rest as padding.
+enum class Overhang : std::uint8_t { dropped, kept, kept_as_padding };
+
 /// A window's attributes, with one entry for each spatial axis. An empty list means ones, or for pads zeros.
 struct WindowSpec {
   std::vector<std::int64_t> sizes = {};  ///< convolutions take theirs from the weights
@@ -33,6 +37,7 @@ struct WindowSpec {
   std::vector<std::int64_t> pads_after = {};
   /// Keeps a last window that hangs over the padding, unless it starts past the input.
   bool ceil_mode = false;
+  Overhang overhang = Overhang::dropped;
 };
 
 /// The window over an input of the given spatial sizes. Fails on lists of the wrong length, and on sizes,
@@ -50,7 +55,7 @@ Value* convolution(Builder& b, Value* x, Value* weights, Value* bias, const Wind
 Value* transposed_convolution(Builder& b, Value* x, Value* weights, Value* bias, const WindowSpec& spec,
                               const Dims& output_sizes, std::int64_t groups, Channels channels);
 
-/// `padded_average` counts the spec's padding, but not the cells that `ceil_mode` adds.
+/// `padded_average` counts the spec's padding, but not the cells that `ceil_mode` or `Overhang::kept` adds.
 Value* pool(Builder& b, Value* x, op::Pooling pooling, const WindowSpec& spec, Channels channels);
 
 /// x resampled to new spatial sizes, as `how` says; its `axes` are filled in here.

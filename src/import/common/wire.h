@@ -97,6 +97,13 @@ void for_each_field(Span message, Visit&& visit) {
   }
 }
 
+/// How many fields of a message have this number.
+inline std::int64_t count_fields(Span message, std::uint32_t number) {
+  std::int64_t count = 0;
+  for_each_field(message, [&](const Field& field) { count += field.number() == number ? 1 : 0; });
+  return count;
+}
+
 /// An entry of a map from strings to strings or messages.
 struct Entry {
   std::string key;

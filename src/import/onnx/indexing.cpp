@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/convert.h"
+#include "base/limits.h"
 #include "import/common/arithmetic.h"
 #include "import/common/movement.h"
 #include "import/onnx/operators.h"
@@ -149,6 +150,7 @@ Operands tf_idf_vectorizer(Builder& b, Call& call) {
   const std::int64_t shortest = call.positive("min_gram_length");
   const std::int64_t longest = call.positive("max_gram_length");
   const std::int64_t skips = std::min(call.integer("max_skip_count"), compose::size_at(text, -1).value());
+  require_part_count(std::max<std::int64_t>(skips, 0));
 
   Dims shape = text->shape;
   std::vector<Value*> counts;

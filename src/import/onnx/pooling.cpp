@@ -14,6 +14,8 @@ compose::WindowSpec pool_window(Call& call) {
   compose::WindowSpec spec = window_spec(call);
   require(!spec.sizes.empty(), "attribute 'kernel_shape' is missing");
   spec.ceil_mode = call.flag("ceil_mode");
+  const bool is_counted = call.opset() < 19 && !spec.ceil_mode;
+  spec.overhang = is_counted ? compose::Overhang::kept_as_padding : compose::Overhang::kept;
   return spec;
 }
 
@@ -70,8 +72,9 @@ Operands max_pool(Builder& b, Call& call) {
 
 Operands max_unpool(Builder& b, Call& call) {
   Value* x = call.input(0);
-  const Window window =
-      compose::make_window(pool_window(call), compose::spatial_sizes(x, compose::Channels::first));
+  compose::WindowSpec spec = pool_window(call);
+  spec.overhang = compose::Overhang::dropped;
+  const Window window = compose::make_window(spec, compose::spatial_sizes(x, compose::Channels::first));
   Dims shape = x->shape;
   for (std::size_t i = 0; i < window.size(); ++i) {
     const WindowAxis& axis = window[i];

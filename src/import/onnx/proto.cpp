@@ -5,6 +5,8 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/limits.h"
+#include "base/memory.h"
 #include "import/common/wire.h"
 
 namespace strop::onnx {
@@ -14,7 +16,8 @@ using wire::Field;
 using wire::for_each_field;
 using wire::Span;
 
-constexpr int kDeepestGraph = 64;
+/// More than any one of the parsed records takes, for which the file may spend as little as two bytes.
+constexpr std::size_t kRecordBytes = 256;
 
 std::string_view read_domain(Field& field) {
   const std::string_view domain = field.view();
@@ -145,9 +148,21 @@ class Parser {
   GraphProto read_graph(Span message);
   void read_function(Span message);
 
+  /// Counts the nodes, which are the fields with this number, before any is read.
+  void reserve_nodes(Span message, std::uint32_t number, GraphProto& graph);
+
   ModelProto model_;
+  Reservation memory_;
+  std::int64_t node_count_ = 0;
   int depth_ = 0;
 };
+
+void Parser::reserve_nodes(Span message, std::uint32_t number, GraphProto& graph) {
+  const std::int64_t count = wire::count_fields(message, number);
+  node_count_ += count;
+  require_node_count(node_count_);
+  graph.nodes.reserve(count);
+}
 
 TensorProto Parser::read_tensor(Span message) {
   TensorProto tensor{.message = message};
@@ -205,6 +220,7 @@ TensorProto Parser::read_sparse_tensor(Span message) {
 }
 
 AttributeProto Parser::read_attribute(Span message) {
+  memory_.grow(kRecordBytes);
   AttributeProto attribute;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
@@ -288,9 +304,11 @@ NodeProto Parser::read_node(Span message) {
 }
 
 GraphProto Parser::read_graph(Span message) {
-  require(++depth_ <= kDeepestGraph, "its subgraphs are nested more than {} deep", kDeepestGraph);
+  require_nesting(depth_++);
   GraphProto graph;
+  reserve_nodes(message, 1, graph);
   for_each_field(message, [&](Field& field) {
+    memory_.grow(kRecordBytes);
     switch (field.number()) {
       case 1:
         graph.nodes.push_back(read_node(field.bytes()));
@@ -319,7 +337,9 @@ GraphProto Parser::read_graph(Span message) {
 void Parser::read_function(Span message) {
   FunctionId id;
   FunctionProto function;
+  reserve_nodes(message, 7, function.body);
   for_each_field(message, [&](Field& field) {
+    memory_.grow(kRecordBytes);
     switch (field.number()) {
       case 1:
         id.name = field.view();

@@ -2,6 +2,7 @@
 // integer ones are exact.
 
 #include "base/convert.h"
+#include "base/limits.h"
 #include "graph/infer.h"
 #include "import/common/arithmetic.h"
 #include "import/common/movement.h"
@@ -218,6 +219,7 @@ Value* exact_product(Builder& b, Value* x, Value* weights) {
   }
   const std::int64_t depth = compose::size_at(weights, inner_axis).value();
   require(is_equal(compose::size_at(x, -1), depth) != false, "the inner sizes of the product differ");
+  require_part_count(depth / kSafeDepth);
   const auto stretch = [&](Value* side, std::int64_t axis, std::int64_t start) {
     return b.slice(side, axis, start, std::min(kSafeDepth, depth - start));
   };
@@ -249,6 +251,7 @@ Value* gather_windows(Builder& b, Value* image, const Window& window) {
   for (auto i = std::ssize(window) - 1; i >= 0; --i) {
     const WindowAxis& axis = window[i];
     const Dim positions = output_size(axis, image->shape[i + 1]);
+    require_part_count(axis.size);
     std::vector<Value*> taps;
     taps.reserve(axis.size);
     for (std::int64_t tap = 0; tap < axis.size; ++tap) {

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "import/common/expansion.h"
 #include "import/common/unsupported.h"
 #include "import/onnx/operators.h"
 
@@ -63,14 +64,17 @@ Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& giv
 
 void require_supported(const ModelProto& model, const Schedule& schedule) {
   struct Body {
+    const GraphProto* graph;
     std::vector<const NodeProto*> nodes;
     const Opsets* opsets;
   };
-  std::vector<Body> pending = {{schedule.nodes, &model.opsets}};
+  std::vector<Body> pending = {{&model.graph, schedule.nodes, &model.opsets}};
   std::unordered_set<const GraphProto*> seen;
-  const auto enter = [&](const GraphProto& graph, const Opsets* opsets) {
+  Expansion expansion;
+  const auto enter = [&](const Body& caller, const GraphProto& graph, const Opsets* opsets) {
+    expansion.add_call(caller.graph, &graph);
     if (seen.insert(&graph).second) {
-      pending.push_back({onnx::schedule(graph, names_of(graph.outputs)).nodes, opsets});
+      pending.push_back({&graph, onnx::schedule(graph, names_of(graph.outputs)).nodes, opsets});
     }
   };
 
@@ -78,9 +82,10 @@ void require_supported(const ModelProto& model, const Schedule& schedule) {
   while (!pending.empty()) {
     const Body body = std::move(pending.back());
     pending.pop_back();
+    expansion.add_nodes(body.graph, body.graph->nodes.size());
     for (const NodeProto* node : body.nodes) {
       if (const FunctionProto* function = find_function(model, *node)) {
-        enter(function->body, &function->opsets);
+        enter(body, function->body, &function->opsets);
       } else if (find_operator(node->domain, node->op_type) == nullptr) {
         const auto opset = body.opsets->find(node->domain);
         unsupported.add(node->name, qualified_name(node->domain, node->op_type),
@@ -88,12 +93,13 @@ void require_supported(const ModelProto& model, const Schedule& schedule) {
       }
       for (const AttributeProto& attribute : node->attributes) {
         if (attribute.graph) {
-          enter(*attribute.graph, body.opsets);
+          enter(body, *attribute.graph, body.opsets);
         }
       }
     }
   }
   unsupported.fail_if_any();
+  expansion.require_within_limits(&model.graph);
 }
 
 const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {

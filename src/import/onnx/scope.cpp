@@ -1,20 +1,15 @@
 #include "import/onnx/scope.h"
 
+#include "base/limits.h"
 #include "import/onnx/operators.h"
 
 namespace strop::onnx {
-namespace {
-
-// Functions that call each other can make a small file stand for a graph of any size.
-constexpr int kDeepestScope = 100;
-constexpr std::int64_t kMostNodes = 2'000'000;
-
-}  // namespace
 
 Scope::Scope(Shared& shared) : shared_(shared), opsets_(&shared.model.opsets) {}
 
 void Scope::define(std::string_view name, Operand operand) {
   if (!name.empty()) {
+    sequences_.grow(operand.sequence ? operand.sequence->size() * sizeof(void*) : 0);
     operands_.insert({name, std::move(operand)});
   }
 }
@@ -29,13 +24,15 @@ const Operand& Scope::find(std::string_view name) const {
 }
 
 void Scope::lower(Builder& b, const GraphProto& graph, const Schedule& schedule) {
+  // A loop's body may be lowered for every trip, even where it has no nodes.
+  shared_.nodes_lowered += std::max<std::int64_t>(std::ssize(graph.nodes), 1);
+  require_node_count(shared_.nodes_lowered);
   for (const TensorProto& initializer : graph.initializers) {
     if (schedule.used.contains(initializer.name) && !operands_.contains(initializer.name)) {
       define(initializer.name, constant(b, initializer));
     }
   }
   for (const NodeProto* node : schedule.nodes) {
-    require(++shared_.nodes_lowered <= kMostNodes, "the model expands to more than {} nodes", kMostNodes);
     const std::string context = fmt::format("node '{}' ({})", node->name, node->op_type);
     Operands outputs = with_context(context, [&] { return lower_node(b, *node); });
     for (std::size_t i = 0; i < node->outputs.size(); ++i) {
@@ -65,7 +62,7 @@ std::string Scope::source_name(const NodeProto& node) const {
 }
 
 Scope Scope::nested() const {
-  require(depth_ < kDeepestScope, "functions and subgraphs are nested more than {} deep", kDeepestScope);
+  require_nesting(depth_ + 1);
   Scope scope(shared_);
   scope.depth_ = depth_ + 1;
   scope.opsets_ = opsets_;

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "base/memory.h"
 #include "import/onnx/call.h"
 #include "import/onnx/schedule.h"
 
@@ -57,6 +58,7 @@ class Scope {
   Attributes arguments_;
   std::string prefix_;
   std::unordered_map<std::string_view, Operand> operands_;
+  Reservation sequences_;  ///< each name has its own copy
 };
 
 }  // namespace strop::onnx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "import/common/movement.h"
 #include "import/onnx/operators.h"
 
@@ -72,7 +73,6 @@ Operands sequence_map(Builder& b, Call& call) {
 }
 
 Operands split_to_sequence(Builder& b, Call& call) {
-  constexpr std::int64_t kLongestSequence = 1 << 20;
   Value* x = call.input(0);
   Value* given = call.optional_input(1);
   const std::int64_t axis = call.integer("axis", 0);
@@ -82,7 +82,7 @@ Operands split_to_sequence(Builder& b, Call& call) {
   }
   const std::int64_t whole = compose::size_at(x, axis).value();
   const std::int64_t chunk = given != nullptr ? integer_of(b, given, "split") : 1;
-  require(chunk > 0 && whole / chunk <= kLongestSequence, "cannot split {} into parts of {}", whole, chunk);
+  require(chunk > 0 && whole / chunk <= kMostParts, "cannot split {} into parts of {}", whole, chunk);
   Sequence parts;
   for (std::int64_t start = 0; start < whole; start += std::min(chunk, whole)) {
     Value* part = b.slice(x, axis, start, std::min(chunk, whole - start));

@@ -23,6 +23,15 @@ Operand unpack(Builder& b, Value* packed, const Operand& model) {
   return is_list(model) ? to_operand(list_of(b, packed, as_list(model).grows)) : packed;
 }
 
+/// A boolean scalar: whether the selector has the selection's value.
+Value* condition_of(Builder& b, const Selection& selection) {
+  Value* selector = b.reshape(selection.selector, {});
+  if (selector->dtype == DType::boolean) {
+    return selection.value != 0 ? selector : b.apply(Function::bit_not, selector);
+  }
+  return b.apply(Function::equal, b.cast(selector, DType::i32), static_cast<double>(selection.value));
+}
+
 /// Lowers a while loop, choosing for each variable the cheapest way from one trip to the next.
 class LoopLowering {
  public:
@@ -203,18 +212,17 @@ class LoopLowering {
 }  // namespace
 
 Operands lower_selection(Builder& b, std::span<const Selection> selections) {
-  const Selection& first = selections.front();
+  Value* condition = nullptr;
+  while (selections.size() > 1) {
+    condition = condition_of(b, selections.front());
+    if (!condition->constant) {
+      break;
+    }
+    const bool is_chosen = to_vector<bool>(condition->constant.value()).front();
+    selections = is_chosen ? selections.first(1) : selections.subspan(1);
+  }
   if (selections.size() == 1) {
-    return first.lower(b);
-  }
-  Value* selector = b.reshape(first.selector, {});
-  Value* condition = b.apply(Function::equal, b.cast(selector, DType::i32), static_cast<double>(first.value));
-  if (selector->dtype == DType::boolean) {
-    condition = first.value != 0 ? selector : b.apply(Function::bit_not, selector);
-  }
-  if (condition->constant) {
-    const bool is_chosen = to_vector<std::int64_t>(*condition->constant).front() != 0;
-    return lower_selection(b, is_chosen ? selections.first(1) : selections.subspan(1));
+    return selections.front().lower(b);
   }
 
   Operands models;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "import/common/rebatch.h"
 #include "import/tensorflow/inputs.h"
 #include "import/tensorflow/lowering.h"
@@ -68,6 +69,7 @@ std::vector<std::string> unread_tensors(const GraphDef& graph) {
     for (int output = 0; output < count; ++output) {
       names.push_back(output == 0 ? node.name : fmt::format("{}:{}", node.name, output));
     }
+    require_node_count(std::ssize(names));
   }
   return names;
 }

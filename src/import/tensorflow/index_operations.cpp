@@ -189,8 +189,8 @@ Outputs sorted_segments(Call& call) {
   if (!averages && (combine == Combine::add || combine == Combine::multiply)) {
     return combined;
   }
-  Dims column(data->rank(), 1);
-  column[0] = data->shape[0];
+  Dims column = {compose::size_at(data, 0)};
+  column.resize(data->rank(), 1);
   Value* members = combine_segments(b, b.filled(1, data->dtype, column), ids, count, Combine::add);
   return b.select(b.apply(Function::equal, members, 0.0), b.scalar(0, data->dtype),
                   averages ? b.divide(combined, members) : combined);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
+#include "import/common/expansion.h"
 #include "import/common/unsupported.h"
 #include "import/tensorflow/call.h"
 #include "import/tensorflow/control_flow.h"
@@ -12,8 +14,6 @@
 namespace strop::tensorflow {
 namespace {
 
-/// Functions that each call the next twice would otherwise expand without end.
-constexpr std::int64_t kMostSteps = 5'000'000;
 constexpr std::size_t kMostAlternatives = 256;
 
 /// The operations that run functions of the library.
@@ -64,11 +64,13 @@ class Library {
 
   void require_supported(const Wiring& wiring, const Block& block) {
     UnsupportedNodes unsupported;
+    Expansion expansion;
     std::set<std::string> seen;
     std::vector<std::pair<const Wiring*, const Block*>> pending = {{&wiring, &block}};
     while (!pending.empty()) {
       const auto [nodes, current] = pending.back();
       pending.pop_back();
+      expansion.add_nodes(nodes, current->steps.size());
       for (const Step& step : current->steps) {
         if (const auto* cycle = std::get_if<Cycle>(&step.action)) {
           pending.insert(pending.end(), {{nodes, &cycle->condition}, {nodes, &cycle->body}});
@@ -76,6 +78,7 @@ class Library {
           const NodeDef& node = nodes->node(*number);
           check(node, unsupported);
           for (const std::string& name : functions_always_run(node)) {
+            expansion.add_call(nodes, &function(name).wiring);
             if (seen.insert(name).second) {
               pending.emplace_back(&function(name).wiring, &function(name).schedule.block);
             }
@@ -84,6 +87,7 @@ class Library {
       }
     }
     unsupported.fail_if_any();
+    expansion.require_within_limits(&wiring);
   }
 
   bool is_supported(const NodeDef& node) const {
@@ -98,9 +102,7 @@ class Library {
     return is_flag ? b.constant(b.constant_of(selector, "the flag")) : selector;
   }
 
-  void count_step() {
-    require(++steps_ <= kMostSteps, "the graph expands to more than {} nodes", kMostSteps);
-  }
+  void count_step() { require_node_count(++steps_); }
 
  private:
   void check(const NodeDef& node, UnsupportedNodes& unsupported) const {
@@ -159,8 +161,7 @@ class Activation {
 
  private:
   Operands run(Builder& b, const Block& block) {
-    require(++depth_ <= kDeepestNesting, "calls, branches and loops are nested more than {} deep",
-            kDeepestNesting);
+    require_nesting(depth_++);
     for (const Step& step : block.steps) {
       library_.count_step();
       if (const int* node = std::get_if<int>(&step.action);

@@ -7,8 +7,6 @@
 namespace strop::tensorflow {
 namespace {
 
-constexpr std::int64_t kMostParts = 1 << 16;
-
 /// Runs a move of input 0 on a complex tensor too, a part at a time.
 template <Value* (*move)(Call&, Value*)>
 Outputs moved(Call& call) {
@@ -81,20 +79,13 @@ Outputs stack(Call& call) {
   return compose::stack(call.builder(), call.inputs(), call.integer("axis", 0));
 }
 
-std::int64_t part_count(Call& call, std::string_view attribute) {
-  const std::int64_t count = call.integer(attribute);
-  require(count >= 0 && count <= kMostParts, "{} is {}; Strop takes at most {}", attribute, count,
-          kMostParts);
-  return count;
-}
-
 Outputs unstack(Call& call) {
-  return compose::unstack(call.builder(), call.input(0), call.integer("axis", 0), part_count(call, "num"));
+  return compose::unstack(call.builder(), call.input(0), call.integer("axis", 0), call.integer("num"));
 }
 
 Outputs split_evenly(Call& call) {
   return compose::split_evenly(call.builder(), call.input(1), call.constant(0, "the axis"),
-                               part_count(call, "num_split"));
+                               call.integer("num_split"));
 }
 
 Outputs split_by_sizes(Call& call) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/convert.h"
+#include "base/limits.h"
 #include "import/common/wire.h"
 
 namespace strop::tensorflow {
@@ -149,7 +150,9 @@ Attribute parse_attribute(const Bytes& message) {
   return attribute;
 }
 
-void add_function(const Bytes& message, GraphDef& graph) {
+void add_function(const Bytes& message, GraphDef& graph, std::int64_t& library_nodes) {
+  library_nodes += wire::count_fields(message.span, function_field::node);
+  require_node_count(library_nodes);
   FunctionDef function;
   wire::Span signature;
   std::map<std::string, std::string> returned;
@@ -251,6 +254,8 @@ NodeDef parse_node_def(const Bytes& message) {
 
 GraphDef parse_graph_def(const Bytes& message) {
   GraphDef graph;
+  require_node_count(wire::count_fields(message.span, graph_field::node));
+  std::int64_t library_nodes = 0;
   wire::for_each_field(message.span, [&](wire::Field& field) {
     if (field.number() == graph_field::node) {
       graph.nodes.push_back(parse_node_def({field.bytes(), message.owner}));
@@ -259,7 +264,7 @@ GraphDef parse_graph_def(const Bytes& message) {
     } else if (field.number() == graph_field::library) {
       wire::for_each_field(field.bytes(), [&](wire::Field& item) {
         if (item.number() == 1) {
-          add_function({item.bytes(), message.owner}, graph);
+          add_function({item.bytes(), message.owner}, graph, library_nodes);
         }
       });
     }

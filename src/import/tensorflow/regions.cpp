@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "import/tensorflow/signatures.h"
 
 namespace strop::tensorflow {
@@ -146,8 +147,7 @@ Regions::Place Regions::locate(int node) {
 }
 
 const Region* Regions::add(Region region) {
-  require(region.depth <= kDeepestNesting, "branches and loops are nested more than {} deep",
-          kDeepestNesting);
+  require_nesting(region.depth);
   return &regions_.emplace_back(region);
 }
 

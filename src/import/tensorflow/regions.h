@@ -9,9 +9,6 @@
 
 namespace strop::tensorflow {
 
-/// Control flow and calls nest no deeper than this.
-constexpr int kDeepestNesting = 48;
-
 /// A part of a graph whose nodes run together: the whole graph, one side of a Switch, or a while frame.
 struct Region {
   enum class Kind : std::uint8_t { whole, branch, frame };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "import/tensorflow/regions.h"
 #include "import/tensorflow/signatures.h"
 
@@ -76,6 +77,8 @@ class Scheduler {
 
   /// Appends to `outside` the nodes of other regions that the block reads.
   Block make_block(const Region* region, const std::vector<Edge>& results, std::vector<int>& outside) {
+    // Merges of branches that do not nest can make blocks within blocks without end.
+    require_nesting(depth_++);
     std::unordered_map<int, Step> steps;
     const auto dependencies = [&](int node) -> std::vector<int> {
       if (regions_.of(node) != region) {
@@ -104,6 +107,9 @@ class Scheduler {
         block.steps.push_back(std::move(step->second));
       }
     }
+    --depth_;
+    step_count_ += std::ssize(block.steps);
+    require_node_count(step_count_);
     return block;
   }
 
@@ -123,6 +129,7 @@ class Scheduler {
   }
 
   Cycle make_cycle(const Region* region, std::vector<int>& outside) {
+    require(frames_.contains(region), "an Exit belongs to no loop");
     const Frame& frame = frames_.at(region);
     Cycle cycle;
     std::vector<Edge> next_values;
@@ -160,6 +167,8 @@ class Scheduler {
   std::unordered_map<int, int> leaders_;
   std::unordered_map<int, std::vector<int>> merges_;  ///< by leader
   std::map<const Region*, Frame> frames_;
+  int depth_ = 0;
+  std::int64_t step_count_ = 0;
 };
 
 }  // namespace

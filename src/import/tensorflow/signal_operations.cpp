@@ -57,6 +57,8 @@ std::int64_t table_size(Call& call, std::string_view name, std::optional<std::in
 /// A float32 matrix of `entry(row, column)`.
 template <class Entry>
 Value* tabulate(Builder& b, std::int64_t rows, std::int64_t columns, const Entry& entry) {
+  constexpr std::int64_t kLargestTable = 1 << 24;
+  require(element_count({rows, columns}) <= kLargestTable, "a table of {} x {} is too large", rows, columns);
   const Tensor table(DType::f32, {rows, columns});
   const std::span<float> values = table.values<float>();
   for (std::int64_t i = 0; i < table.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace strop::tensorflow {
 namespace {
@@ -96,10 +97,9 @@ int output_position(std::string_view operation, std::string_view output) {
 }
 
 int result_count(const NodeDef& node) {
-  constexpr std::int64_t kMostOutputs = 1 << 16;
   const auto* count = find_attribute<std::int64_t>(node, node.operation == "Unpack" ? "num" : "num_split");
   if (count != nullptr) {
-    return static_cast<int>(std::clamp<std::int64_t>(*count, 1, kMostOutputs));
+    return static_cast<int>(std::clamp<std::int64_t>(*count, 1, kMostParts));
   }
   const Names& names = output_names(node.operation);
   const bool has_by_products = node.operation.starts_with("FusedBatchNorm") || node.operation == "Merge";

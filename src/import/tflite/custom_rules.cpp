@@ -49,6 +49,7 @@ Operands flex_operation(Builder& b, const Call& call) {
   Operands operands = call.operands();
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (is_complex(call.input_entry(i))) {
+      require(call.input(i)->rank() > 0, "input {} does not hold complex numbers", i);
       operands[i] = tensorflow::Complex{call.input(i)};
     }
   }

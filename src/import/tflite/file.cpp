@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
+#include "base/memory.h"
 
 namespace strop::tflite {
 namespace {
@@ -32,7 +34,6 @@ std::vector<int> tensor_indices(const flatbuffers::Vector<std::int32_t>* list, c
 }
 
 const schema::ModelDef& verified_root(const Bytes& content) {
-  constexpr flatbuffers::uoffset_t kDeepestNesting = 64;
   constexpr std::uint32_t kVersion = 3;
   // What lies past a flatbuffer's greatest size can only be buffers.
   const std::size_t size = std::min<std::size_t>(content.span.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
@@ -110,6 +111,7 @@ class FileParser {
         buffers_(tables_of(root_.buffers())) {}
 
   File parse() {
+    reserve_copies();
     for (const schema::SubgraphDef* def : tables_of(root_.subgraphs())) {
       file_.subgraphs.push_back(parse_subgraph(*def));
     }
@@ -126,6 +128,40 @@ class FileParser {
   }
 
  private:
+  /// Any number of tables may share one list or name, of which parsing makes as many copies.
+  void reserve_copies() {
+    const auto length = [](const auto* vector) -> std::size_t {
+      return vector != nullptr ? vector->size() : 0;
+    };
+    std::int64_t operators = 0;
+    for (const schema::SubgraphDef* subgraph : tables_of(root_.subgraphs())) {
+      operators += static_cast<std::int64_t>(length(subgraph->operators()));
+      require_node_count(operators);
+      copies_.grow(sizeof(Subgraph) +
+                   sizeof(int) * (length(subgraph->inputs()) + length(subgraph->outputs())));
+      for (const schema::TensorDef* tensor : tables_of(subgraph->tensors())) {
+        copies_.grow(2 * (sizeof(TensorEntry) + length(tensor->name())) +
+                     sizeof(std::int64_t) * length(tensor->shape()));
+      }
+      for (const schema::OperatorDef* op : tables_of(subgraph->operators())) {
+        copies_.grow(sizeof(Operator) + length(code_of(*op).custom_name()) +
+                     sizeof(int) * (length(op->inputs()) + length(op->outputs())));
+      }
+    }
+    for (const schema::SignatureDef* signature : tables_of(root_.signatures())) {
+      copies_.grow(length(signature->key()));
+      for (const auto* aliases : {signature->inputs(), signature->outputs()}) {
+        for (const schema::Alias* alias : tables_of(aliases)) {
+          copies_.grow(sizeof(NamedTensor) + length(alias->name()));
+        }
+      }
+    }
+  }
+
+  const schema::OperatorCode& code_of(const schema::OperatorDef& def) const {
+    return *codes_[checked_index(def.code_index(), codes_.size(), "operator code")];
+  }
+
   /// The bytes of a vector, or those at `offset` in the file, where that is above 1.
   Bytes bytes_of(const flatbuffers::Vector<std::uint8_t>* vector, std::uint64_t offset,
                  std::uint64_t size) const {
@@ -150,8 +186,7 @@ class FileParser {
   }
 
   Operator parse_operator(const schema::OperatorDef& def, const Subgraph& subgraph) const {
-    const schema::OperatorCode& code =
-        *codes_[checked_index(def.code_index(), codes_.size(), "operator code")];
+    const schema::OperatorCode& code = code_of(def);
     Operator op{
         .code = std::max(code.code(), static_cast<schema::Builtin>(code.narrow_code())),
         .version = code.version(),
@@ -201,6 +236,7 @@ class FileParser {
   const schema::ModelDef& root_;
   std::vector<const schema::OperatorCode*> codes_;
   std::vector<const schema::Buffer*> buffers_;
+  Reservation copies_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "import/common/arithmetic.h"
 #include "import/tflite/operators.h"
 #include "import/tflite/tensors.h"
@@ -99,9 +100,10 @@ Operands Frame::run(const Operands& given) {
 }
 
 Operands Frame::call(int subgraph, Builder& builder, Variables& variables, const Operands& inputs) {
-  constexpr int kDeepestCall = 32;
-  constexpr std::int64_t kMostCalls = 200'000;
-  require(depth_ < kDeepestCall && ++root_->calls_ <= kMostCalls, "subgraphs call each other without end");
+  require_nesting(depth_ + 1);
+  // A loop's body may be lowered many times, even where it has no operators.
+  root_->operators_called_ += std::max<std::int64_t>(std::ssize(file_.subgraphs[subgraph].operators), 1);
+  require_node_count(root_->operators_called_);
   const Schedule schedule(file_, file_.subgraphs[subgraph]);
   Frame frame(file_, schedule, builder, variables);
   frame.root_ = root_;

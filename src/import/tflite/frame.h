@@ -47,7 +47,7 @@ class Frame {
   std::vector<std::optional<Operand>> operands_;
   Frame* root_ = this;
   int depth_ = 0;
-  std::int64_t calls_ = 0;  ///< counted in the root
+  std::int64_t operators_called_ = 0;  ///< counted in the root
 };
 
 }  // namespace strop::tflite

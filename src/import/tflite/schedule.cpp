@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "import/common/expansion.h"
 #include "import/common/unsupported.h"
 #include "import/tflite/operators.h"
 #include "import/tflite/tensors.h"
@@ -62,17 +63,20 @@ Schedule::Schedule(const File& file, const Subgraph& subgraph, std::vector<int> 
 
 void require_supported(const File& file, const Schedule& schedule) {
   UnsupportedNodes unsupported;
+  Expansion expansion;
   std::set<int> seen;
   std::vector<Schedule> pending = {schedule};
   while (!pending.empty()) {
     const Schedule part = std::move(pending.back());
     pending.pop_back();
+    expansion.add_nodes(&part.subgraph, part.operators.size());
     for (const Operator* op : part.operators) {
       if (const std::optional<std::string> obstacle = obstacle_of(*op, part.subgraph)) {
         unsupported.add(name_of(*op, part.subgraph), op->type, fmt::format("version {}", op->version),
                         *obstacle);
       }
       for (const int index : op->subgraphs) {
+        expansion.add_call(&part.subgraph, &file.subgraphs[index]);
         if (seen.insert(index).second) {
           pending.emplace_back(file, file.subgraphs[index]);
         }
@@ -80,6 +84,7 @@ void require_supported(const File& file, const Schedule& schedule) {
     }
   }
   unsupported.fail_if_any();
+  expansion.require_within_limits(&schedule.subgraph);
 }
 
 }  // namespace strop::tflite

@@ -5,7 +5,9 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/shape.h"
+#include "graph/ops.h"
 
 namespace strop::tflite {
 namespace {
@@ -35,6 +37,8 @@ Offsets descend(const Offsets& parents, const schema::SparseLevel& level, std::i
                 std::int64_t stride) {
   Offsets children;
   if (!level.is_compressed()) {
+    const Reservation room(parents.size() * size * sizeof(std::int64_t));
+    children.reserve(parents.size() * size);
     for (const std::int64_t parent : parents) {
       for (std::int64_t position = 0; position < size; ++position) {
         children.push_back(parent + position * stride);
@@ -64,7 +68,7 @@ std::vector<std::int64_t> sparse_offsets(const schema::Sparsity& sparsity, const
   const auto levels = elements_of<const schema::SparseLevel*>(sparsity.levels());
   Axes all_axes(shape.size() + blocked_axes.size());
   std::iota(all_axes.begin(), all_axes.end(), 0);
-  require_sound(element_count(shape) > 0 && levels.size() == order.size() &&
+  require_sound(element_count(shape) > 0 && levels.size() == order.size() && order.size() / 2 <= kMostAxes &&
                 std::ranges::is_permutation(order, all_axes));
 
   // The axes within a block follow the tensor's own, which now count blocks.

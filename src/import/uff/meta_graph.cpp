@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "base/limits.h"
+#include "base/memory.h"
 #include "import/common/wire.h"
 
 namespace strop::uff {
@@ -69,7 +71,7 @@ class NodeParser {
   NodeParser(std::map<std::string, wire::Span> referenced, std::shared_ptr<const void> owner)
       : referenced_(std::move(referenced)), owner_(std::move(owner)) {}
 
-  NodeDef parse(wire::Span message) const {
+  NodeDef parse(wire::Span message) {
     NodeDef node;
     wire::for_each_field(message, [&](wire::Field& field) {
       if (field.number() == node_field::id) {
@@ -90,7 +92,7 @@ class NodeParser {
 
  private:
   /// A Data may hold nothing.
-  std::optional<Attribute> parse_data(wire::Span message, int references) const {
+  std::optional<Attribute> parse_data(wire::Span message, int references) {
     constexpr int kMostReferences = 16;
     std::optional<Attribute> value;
     std::optional<std::string> key;
@@ -102,6 +104,9 @@ class NodeParser {
       }
     });
     if (!key) {
+      // Any number of nodes may refer to one list, and each gets a copy. Only weights are shared.
+      const bool is_copy = references > 0 && value && !std::holds_alternative<Bytes>(*value);
+      copies_.grow(is_copy ? message.size() * sizeof(std::int64_t) : 0);
       return value;
     }
     require(referenced_.contains(*key), "the file refers to '{}', which it does not hold", *key);
@@ -145,6 +150,7 @@ class NodeParser {
 
   std::map<std::string, wire::Span> referenced_;
   std::shared_ptr<const void> owner_;
+  Reservation copies_;
 };
 
 }  // namespace
@@ -165,7 +171,8 @@ std::vector<NodeDef> parse_meta_graph(const Bytes& content) {
   });
   require(graphs.size() == 1, "the file holds {} graphs, not one", graphs.size());
 
-  const NodeParser parser(std::move(referenced), content.owner);
+  require_node_count(wire::count_fields(graphs.front(), graph_field::node));
+  NodeParser parser(std::move(referenced), content.owner);
   std::vector<NodeDef> nodes;
   wire::for_each_field(graphs.front(), [&](wire::Field& field) {
     if (field.number() == graph_field::node) {

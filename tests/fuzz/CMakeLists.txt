@@ -1,0 +1,15 @@
+add_library(fuzz_targets STATIC mutation.cpp targets.cpp)
+target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(fuzz_targets PUBLIC strop_engine strop_media PRIVATE protozero)
+
+add_executable(fuzz_replay replay.cpp)
+target_link_libraries(fuzz_replay PRIVATE fuzz_targets)
+set_target_properties(fuzz_replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_test(NAME fuzz_findings COMMAND fuzz_replay run ${CMAKE_CURRENT_SOURCE_DIR}/findings)
+
+if(STROP_FUZZER)
+  add_executable(fuzzer fuzzer.cpp)
+  target_link_libraries(fuzzer PRIVATE fuzz_targets)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+  set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,245 @@
+#include "fuzz/targets.h"
+
+#include <protozero/pbf_writer.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <ostream>
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "engine/cache.h"
+#include "engine/container.h"
+#include "engine/network.h"
+#include "engine/scratch.h"
+#include "import/format.h"
+#include "media/npy.h"
+#include "strop/engine.h"
+
+namespace strop::fuzz {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path scratch_file(const std::string& name) {
+  static const testing::Scratch scratch;
+  return scratch / name;
+}
+
+fs::path written(std::string_view content) {
+  fs::path path = scratch_file("input");
+  write_bytes(path, content);
+  return path;
+}
+
+Options plain_options() {
+  return {.threads = 1, .seed = 1, .tune = false, .cache = false};
+}
+
+// Running ------------------------------------------------------------------------------------------------
+
+/// A valid model may loop for ever, which is no fault of Strop's.
+bool may_loop_long(const Graph& graph) {
+  constexpr std::int64_t kMostTrips = 100;
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    if (holds_any<op::Loop>(node->op)) {
+      const std::optional<Tensor>& limit = node->inputs[0]->constant;
+      if (!limit || to_vector<std::int64_t>(*limit).front() > kMostTrips) {
+        return true;
+      }
+    }
+    return std::ranges::any_of(subgraphs_of(node->op),
+                               [](const Graph* body) { return may_loop_long(*body); });
+  });
+}
+
+bool is_quick_to_run(const Network& network) {
+  constexpr double kMostWork = 2e7;
+  double work = 0;
+  for (const Layer& layer : network.layers()) {
+    work += layer.flops + static_cast<double>(layer.activation_bytes);
+  }
+  return work <= kMostWork && (network.graph() == nullptr || !may_loop_long(*network.graph()));
+}
+
+/// A small input that repeats `values`.
+Tensor input_for(const TensorInfo& port, std::span<const double> values) {
+  constexpr std::int64_t kOpenSize = 4;
+  constexpr std::int64_t kLargestInput = 1 << 18;
+  Shape shape = port.range ? port.range->opt : port.shape.value_or(Shape{2, 3});
+  std::ranges::replace(shape, kAnySize, kOpenSize);
+  require(element_count(shape) <= kLargestInput, "the input is too large to try");
+  const Tensor input(DType::f64, shape);
+  std::size_t next = 0;
+  std::ranges::generate(input.values<double>(), [&] { return values[next++ % values.size()]; });
+  return convert(input, port.dtype);
+}
+
+/// Runs on values that make valid indices, and then on ones that do not.
+void load_and_run(const fs::path& path, const Options& options) {
+  constexpr std::array kTame = {1.0, 0.25, 1.5};
+  constexpr std::array<double, 7> kWild = {1e30, -3, NAN, 2147483647, -HUGE_VAL, 0, -1e9};
+  const Engine engine = Engine::load(path, options);
+  for (const std::span<const double> values : {std::span<const double>(kTame), {kWild}}) {
+    std::vector<Tensor> inputs;
+    for (const TensorInfo& port : engine.inputs()) {
+      inputs.push_back(input_for(port, values));
+    }
+    if (is_quick_to_run(engine.network())) {
+      try {
+        engine.run(inputs);
+      } catch (const Error&) {
+        // The file was taken, though these inputs are not.
+      }
+    }
+  }
+}
+
+// The targets --------------------------------------------------------------------------------------------
+
+template <Format format>
+void use_model(std::string_view content) {
+  require(detect_format(content) == format, "it is for another target");
+  load_and_run(written(content), plain_options());
+}
+
+/// An engine file whose size and checksums are right, whatever has been done to it.
+std::string resealed(std::string_view content) {
+  struct Header {
+    std::uint64_t magic, format, file_size, blob_count, table_checksum;
+  } header = {};
+  std::string file(content);
+  if (file.size() < sizeof header) {
+    return file;
+  }
+  std::memcpy(&header, file.data(), sizeof header);
+  std::size_t end = sizeof header;
+  Container::Entry entry;
+  for (std::uint64_t blob = 0; blob < header.blob_count && end + sizeof entry <= file.size(); ++blob) {
+    std::memcpy(&entry, &file[end], sizeof entry);
+    entry.checksum =
+        checksum(content.substr(std::min<std::size_t>(entry.offset, content.size()), entry.size));
+    std::memcpy(&file[end], &entry, sizeof entry);
+    end += sizeof entry;
+  }
+  header.file_size = file.size();
+  header.table_checksum = checksum(std::string_view(file).substr(sizeof header, end - sizeof header));
+  std::memcpy(file.data(), &header, sizeof header);
+  return file;
+}
+
+void use_engine(std::string_view content) {
+  const fs::path path = written(resealed(content));
+  require(is_engine_file(path), "it is for another target");
+  load_and_run(path, plain_options());
+}
+
+void use_npy(std::string_view content) {
+  write_npy(scratch_file("copy.npy"), read_npy(written(content)));
+}
+
+std::string field(std::uint32_t number, const std::string& content) {
+  std::string bytes;
+  protozero::pbf_writer(bytes).add_string(number, content);
+  return bytes;
+}
+
+std::string field(std::uint32_t number, std::int64_t value) {
+  std::string bytes;
+  protozero::pbf_writer(bytes).add_int64(number, value);
+  return bytes;
+}
+
+/// The model whose entries the cache holds: one ONNX convolution, which has tactics to choose from.
+fs::path cached_model() {
+  constexpr std::int64_t kFloat = 1;
+  const auto size = [](std::int64_t count) { return field(1, field(1, count)); };
+  const std::string node = field(1, "x") + field(1, "w") + field(2, "y") + field(4, "Conv");
+  const std::string weights = field(1, 4) + field(1, 8) + field(1, 3) + field(1, 3) + field(2, kFloat) +
+                              field(8, "w") + field(9, std::string(sizeof(float) * 4 * 8 * 3 * 3, '>'));
+  const std::string type = field(1, field(1, kFloat) + field(2, size(1) + size(8) + size(8) + size(8)));
+  const std::string graph = field(1, node) + field(5, weights) + field(11, field(1, "x") + field(2, type)) +
+                            field(12, field(1, "y"));
+  fs::path path = scratch_file("model.onnx");
+  write_bytes(path, field(1, 9) + field(7, graph) + field(8, field(2, 17)));
+  return path;
+}
+
+Options options_with_cache() {
+  setenv("STROP_CACHE_DIR", scratch_file("cache").c_str(), 1);
+  Options options = plain_options();
+  options.cache = true;
+  return options;
+}
+
+Options options_with_timings(const fs::path& file, double seconds) {
+  Options options = plain_options();
+  options.tune = true;
+  options.tune_budget = seconds;
+  options.timing_cache = file;
+  return options;
+}
+
+fs::path cache_entry() {
+  Engine::load(cached_model(), options_with_cache());
+  return Cache::of_user().entries().at(0).path;
+}
+
+/// Takes the place of the cache's engine, or else of its timings, whose first line vouches for the rest.
+void use_cache(std::string_view content) {
+  constexpr std::string_view kHeading = "strop timings 1 ";
+  if (content.starts_with(kHeading)) {
+    const std::string_view lines = content.substr(content.find('\n') + 1);
+    const fs::path file = written(fmt::format("{}{}\n{}", kHeading, fingerprint(lines), lines));
+    load_and_run(cached_model(), options_with_timings(file, 0));
+  } else {
+    static const fs::path entry = cache_entry();
+    write_bytes(entry, resealed(content));
+    load_and_run(cached_model(), options_with_cache());
+  }
+}
+
+}  // namespace
+
+std::span<const Target> all_targets() {
+  static constexpr auto kTargets = std::to_array<Target>({
+      {"onnx", Encoding::protocol_buffer, use_model<Format::onnx>},
+      {"tflite", Encoding::plain, use_model<Format::tflite>},
+      {"graph_def", Encoding::protocol_buffer, use_model<Format::graph_def>},
+      {"uff", Encoding::protocol_buffer, use_model<Format::uff>},
+      {"engine", Encoding::plain, use_engine},
+      {"npy", Encoding::plain, use_npy},
+      {"cache", Encoding::plain, use_cache},
+  });
+  return kTargets;
+}
+
+bool accepts(const Target& target, std::string_view content) {
+  try {
+    target.use(content);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void add_seeds_of_this_build(const fs::path& corpus) {
+  fs::create_directories(corpus / "engine");
+  for (const fs::path& model : fs::directory_iterator(corpus / "onnx")) {
+    Engine::load(model, plain_options()).save(corpus / "engine" / model.filename());
+  }
+  fs::create_directories(corpus / "cache");
+  write_bytes(corpus / "cache" / "engine", read_file(cache_entry()).text());
+  Engine::load(cached_model(), options_with_timings(corpus / "cache" / "timings", 1));
+}
+
+void write_bytes(const fs::path& path, std::string_view content) {
+  write_file(path, [&](std::ostream& out) { out << content; });
+}
+
+}  // namespace strop::fuzz
