@@ -17,8 +17,10 @@
 #include "engine/version.h"
 #include "measure/profile.h"
 #include "pictures.h"
+#include "precision.h"
 #include "queries.h"
 #include "report/json.h"
+#include "report/precision.h"
 #include "strop/engine.h"
 
 namespace strop::python {
@@ -28,6 +30,9 @@ struct BoundEngine {
   Engine engine;
   CallAdapter adapter;
   double load_seconds = 0;
+  /// What it was loaded from, with which a comparison loads its reference.
+  std::filesystem::path path;
+  Options options;
 };
 
 struct BoundContext {
@@ -63,7 +68,11 @@ void check_signals(double /*progress*/) {
 }
 
 /// Returns the engine and the warnings.
-nb::tuple load(const std::filesystem::path& path, Options options, bool verbose) {
+nb::tuple load(const std::filesystem::path& path, const Options& given, nb::handle samples, bool verbose) {
+  Options options = given;
+  if (!samples.is_none()) {
+    options.samples = sample_source(samples);
+  }
   std::vector<std::string> warnings;
   options.warn = [&](std::string_view message) { warnings.emplace_back(message); };
   options.progress = check_signals;
@@ -78,8 +87,21 @@ nb::tuple load(const std::filesystem::path& path, Options options, bool verbose)
   if (!options.metadata.empty()) {
     check_metadata(engine);
   }
-  return nb::make_tuple(BoundEngine{engine, CallAdapter(engine.network().ports()), stopwatch.seconds()},
-                        warnings);
+  return nb::make_tuple(
+      BoundEngine{engine, CallAdapter(engine.network().ports()), stopwatch.seconds(), path, given}, warnings);
+}
+
+nb::object parsed(const std::string& json) {
+  return nb::module_::import_("json").attr("loads")(json);
+}
+
+nb::object compare(const BoundEngine& self, nb::handle against, nb::handle inputs,
+                   std::optional<double> tolerance) {
+  Options options = self.options;
+  options.tolerance = tolerance ? tolerance : options.tolerance;
+  const Engine* const other =
+      nb::isinstance<BoundEngine>(against) ? &nb::cast<const BoundEngine&>(against).engine : nullptr;
+  return parsed(compare_engine(self.engine, self.path, options, against, other, inputs));
 }
 
 /// Calls `measure` with the inputs and without the GIL, and parses the JSON that it returns.
@@ -93,7 +115,7 @@ nb::object measured(const BoundEngine& self, nb::handle feeds, const Measure& me
     const nb::gil_scoped_release release;
     json = measure(arguments.tensors);
   }
-  return nb::module_::import_("json").attr("loads")(json);
+  return parsed(json);
 }
 
 nb::object bench_engine(const BoundEngine& self, nb::handle feeds, double duration,
@@ -203,6 +225,10 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro(
           "metadata", [](const BoundEngine& self) { return self.engine.metadata(); },
           "A dict of the text that the engine carries, such as its recipe's options and its labels.")
+      .def_prop_ro(
+          "precision_report",
+          [](const BoundEngine& self) { return parsed(to_json(self.engine.precision_report())); },
+          "A dict of what the guard checked when the engine was built, and of the layers that it sent back.")
       .def(
           "preprocess",
           [](const BoundEngine& self, nb::handle picture, const std::optional<std::string>& input) {
@@ -246,6 +272,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::bind_queries(module);
   python::bind_context(module);
   python::bind_engine(module);
-  module.def("load", python::load);
+  module.def("load", python::load, nanobind::arg(), nanobind::arg(), nanobind::arg().none(), nanobind::arg());
+  module.def("compare", python::compare, nanobind::arg(), nanobind::arg(), nanobind::arg().none(),
+             nanobind::arg().none());
   module.attr("__version__") = std::string(strop::version());
 }

@@ -8,14 +8,21 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native, ort
 from ._native import Context, Engine, Error, TensorInfo, __version__
 from .ort import *  # noqa: F403
 
-__all__ = ["Context", "Engine", "Error", "TensorInfo", "__version__", "load"]
+__all__ = ["Context", "Engine", "Error", "TensorInfo", "__version__", "compare", "load"]
 __all__ += ort.__all__
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    _Sample: TypeAlias = Mapping[str, ArrayLike] | ArrayLike
+    _Samples: TypeAlias = str | os.PathLike[str] | Mapping[str, ArrayLike] | Iterable[_Sample]
 
 _ANY_SIZE = -1
 
@@ -25,6 +32,12 @@ def _spell(name: str, value: str | float | Iterable[float] | None) -> str:
     if isinstance(value, Iterable) and not isinstance(value, str):
         return ("x" if name == "size" else ",").join(map(str, value))
     return "none" if value is None else str(value)
+
+
+def _each_sample(samples: Mapping[str, ArrayLike] | Iterable[_Sample]) -> Iterator[Mapping[str, ArrayLike]]:
+    """A model's only input goes under the empty name."""
+    for sample in [samples] if isinstance(samples, Mapping) else samples:
+        yield sample if isinstance(sample, Mapping) else {"": sample}
 
 
 def load(
@@ -43,6 +56,11 @@ def load(
     layer_precisions: Mapping[str, str] | None = None,
     guard: bool = True,
     tolerance: float | None = None,
+    samples: _Samples | None = None,
+    calibration_method: str | None = None,
+    calibration: str | os.PathLike[str] | None = None,
+    save_calibration: str | os.PathLike[str] | None = None,
+    timing_only: bool = False,
     device: str = "cpu",
     seed: int | None = None,
     tune: bool = True,
@@ -74,6 +92,12 @@ def load(
         guard: Whether the build is compared with fp32, and layers that spoil its results are made more
             precise. `Engine.precision_report` tells what was done.
         tolerance: The relative error that the guard allows each output. Each precision has a default.
+        samples: Typical inputs, for the guard and for int8's calibration: a folder of pictures, .npy or
+            .npz files, or an iterable of what `run` takes. A model of one input also takes bare arrays.
+        calibration_method: "minmax", "percentile", "entropy" or, by default, "mse".
+        calibration: A file of int8's ranges: one that Strop saved, or TensorRT's calibration cache.
+        save_calibration: Where to write the ranges.
+        timing_only: Lets int8 do without samples or ranges. The results then mean nothing.
         device: Only "cpu".
         seed: Makes random operators repeat their sequence.
         tune: Whether tactics are timed. If not, estimates choose, the same every time.
@@ -100,6 +124,10 @@ def load(
     options.layer_precisions = [_native.LayerPrecision(*entry) for entry in (layer_precisions or {}).items()]
     options.guard = guard
     options.tolerance = tolerance
+    options.calibration_method = calibration_method or ""
+    options.calibration = calibration or ""
+    options.save_calibration = save_calibration or ""
+    options.timing_only = timing_only
     options.device = device
     options.seed = seed
     options.tune = tune
@@ -116,8 +144,44 @@ def load(
         options.tune_budget = tune_budget
     if workspace_limit is not None:
         options.workspace_limit = workspace_limit
+    stream = None
+    if isinstance(samples, str | os.PathLike):
+        options.sample_path = samples
+    elif samples is not None:
+        stream = _each_sample(samples)
 
-    engine, messages = _native.load(path, options, verbose)
+    engine, messages = _native.load(path, options, stream, verbose)
     for message in messages:
         warnings.warn(message, stacklevel=2)
     return engine
+
+
+def compare(
+    model: Engine | str | os.PathLike[str],
+    inputs: _Samples | None = None,
+    *,
+    against: Engine | Mapping[str, ArrayLike] | str | os.PathLike[str] = "fp32",
+    tolerance: float | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Measures the error at each output and layer, and returns the dict that `strop compare --json` writes.
+
+    Args:
+        model: An engine, or a file to load.
+        inputs: A dict for `run`, or several as `load` takes its `samples`. By default they are those samples,
+            if they can be read again, and otherwise made up.
+        against: "fp32", a device, another engine or model, a dict of the expected outputs, or a folder that
+            holds them as .npy files.
+        tolerance: The relative error that an output may have. By default 1e-4, or the guard's for a lower
+            precision. It is also the guard's, where the model is loaded here.
+        **options: Go to `load`.
+    """
+    if isinstance(model, Engine) and options:
+        raise TypeError(f"an engine is loaded already, so it takes no {min(options)}")
+    engine = model if isinstance(model, Engine) else load(model, tolerance=tolerance, **options)
+    if inputs is None and not isinstance(options.get("samples"), Iterator):
+        inputs = options.get("samples")
+    reference = os.fspath(against) if isinstance(against, os.PathLike) else against
+    if isinstance(inputs, str | os.PathLike):
+        return _native.compare(engine, reference, os.fspath(inputs), tolerance)
+    return _native.compare(engine, reference, None if inputs is None else _each_sample(inputs), tolerance)

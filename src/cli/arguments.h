@@ -39,6 +39,7 @@ struct Arguments {
   BenchmarkSettings benchmark;
   std::string baseline;
   std::optional<double> most_slowdown;  ///< in percent
+  std::vector<std::string> against;
   std::string trace;
   std::string html;
   ProfileTables tables;

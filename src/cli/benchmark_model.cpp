@@ -35,6 +35,8 @@ constexpr Flag kBenchmarkModelFlags[] = {
     {"op_profiling_output_mode", "stdout|csv", "TFLite: the form of the layers' tables"},
     {"op_profiling_output_file", "FILE", "TFLite: where to write them"},
     {"profiling_output_csv_file", "FILE", "TFLite: the two above in one"},
+    {"allow_fp16", "", "TFLite: permits fp16"},
+    {"xnnpack_force_fp16", "", "TFLite: uses fp16 even where fp32 is quicker"},
     {"dry_run", "", "TFLite: stops after loading"},
 
     {"output_layer", "A,B", "TensorFlow: the tensors to compute (default: the model's outputs)"},
@@ -62,7 +64,6 @@ constexpr Excuse kBenchmarkModelExcuses[] = {
      "max_delegated_partitions min_nodes_per_partition delegate_serialize_dir delegate_serialize_token "
      "disable_delegate_clustering",
      "Strop has no delegates, and runs the whole model itself"},
-    {"allow_fp16", "Strop always computes in full fp32"},
     {"use_caching release_dynamic_tensors enable_builtin_cast_constant_cache "
      "optimize_memory_for_large_tensors "
      "max_profiling_buffer_entries allow_dynamic_profiling_buffer_increase",

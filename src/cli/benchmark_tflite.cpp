@@ -14,6 +14,7 @@
 #include "cli/loading.h"
 #include "engine/network.h"
 #include "report/node_tables.h"
+#include "report/precision.h"
 
 namespace strop::cli {
 namespace {
@@ -104,6 +105,10 @@ void read_tflite_profiling(Flags& flags, TfLiteJob& job) {
 
 TfLiteJob read_tflite_job(Flags& flags, Arguments& arguments) {
   arguments.options.signature = flags.text("signature_to_run_for");
+  arguments.options.strict_precision = flags.enabled("xnnpack_force_fp16");
+  if (flags.enabled("allow_fp16") || arguments.options.strict_precision) {
+    arguments.options.precision = "fp16";
+  }
   TfLiteJob job = {.dry_run = flags.enabled("dry_run")};
   read_tflite_inputs(flags, arguments, job);
   if (job.dry_run) {
@@ -144,6 +149,7 @@ void echo_parameters(const Flags& flags, const Arguments& arguments, const TfLit
   echo("num_threads", "Num threads", arguments.options.threads);
   echo("warmup_runs", "Min warmup runs", job.warm_up.least_runs);
   echo("warmup_min_secs", "Min warmup runs duration (seconds)", job.warm_up.least_seconds);
+  echo("allow_fp16", "Allow fp16", arguments.options.precision == "fp16" ? 1 : 0);
   echo("graph", "Graph", arguments.model);
   echo("enable_op_profiling", "Enable op profiling", job.profile ? 1 : 0);
   echo("num_threads", "#threads used for CPU inference", arguments.options.threads);
@@ -224,6 +230,7 @@ void benchmark_as_tflite(Flags& flags, Arguments& arguments) {
   const MemoryUse after_load = memory_use();
   say(fmt::format("Loaded model {}", arguments.model));
   say(fmt::format("Strop runs on {}.", describe_device(engine)));
+  fmt::print("{}", format_precision(engine.precision_report()));
   say(fmt::format("The input model file size (MB): {:g}",
                   static_cast<double>(std::filesystem::file_size(arguments.model)) / 1e6));
   say(fmt::format("Initialized session in {:g}ms.", load_seconds * 1e3));

@@ -21,6 +21,7 @@ void classify(const Arguments& arguments) {
     adapted.options.threads = 1;
   }
   const Engine engine = load_and_tell(adapted);
+  tell_of_fallbacks(engine);
   const Classifier classifier(engine);
   const Recipe& recipe = classifier.preprocessor().recipe();
 

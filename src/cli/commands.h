@@ -11,6 +11,7 @@ void build(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void inspect(const Arguments& arguments);
+void compare(const Arguments& arguments);
 void classify(const Arguments& arguments);
 void list_operators();
 void list_cache();

@@ -46,6 +46,16 @@ Tensor read_raw(const std::filesystem::path& path, const std::string& name, cons
 }
 
 void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors) {
+  std::uintmax_t size = 0;
+  for (const Tensor& tensor : tensors) {
+    size += tensor.byte_size();
+  }
+  std::error_code absent;
+  const std::uintmax_t found = std::filesystem::file_size(path, absent);
+  require(
+      absent || found == 0 || found == size,
+      "{} exists and is not a dump of these {} bytes, so it is left alone; remove it or choose another name",
+      path.string(), size);
   write_file(path, [&](std::ostream& out) {
     for (const Tensor& tensor : tensors) {
       out.write(reinterpret_cast<const char*>(tensor.data()),

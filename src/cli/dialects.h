@@ -30,7 +30,8 @@ std::vector<std::string> input_names_of(const std::filesystem::path& model,
 /// A file of bare elements, which must fill a tensor like `like`.
 Tensor read_raw(const std::filesystem::path& path, const std::string& name, const Tensor& like);
 
-/// Writes the bare elements of the tensors, one after another.
+/// Writes the bare elements of the tensors, one after another. Those carry no mark, so an earlier dump is
+/// known by its size, and any other file is left alone.
 void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors);
 
 }  // namespace strop::cli

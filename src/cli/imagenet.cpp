@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cstdio>
 #include <cstring>
 #include <memory>
@@ -34,6 +35,7 @@ constexpr auto kImagenetFlags = std::to_array<Flag>({
     {"topk", "N", "Report this many classes; 0 is all that reach the threshold (default: 1)"},
     {"threshold", "X", "The least confidence to report (default: 0.01)"},
     {"smoothing", "X", "Average over pictures: the newest one's weight, or a number of them"},
+    {"precision", "P", "Strop's own: permits tf32, bf16, fp16 or fastest (default: fp32)"},
     {"profile", "", "Report each layer's time"},
     {"log-level", "LEVEL", "Below verbose, leaves out the story of the build (default: verbose)"},
 });
@@ -314,14 +316,17 @@ Engine load_as_imagenet(const std::string& model, Flags& flags) {
       model, labels.empty() ? "(null)" : labels, quoted(input), quoted(output));
   tell_as_trt(fmt::format("Strop version {}", version()));
 
-  Options options = {.warn = tell_as_trt};
+  Options options = {.precision = to_lower(flags.text("precision", "fp32")), .warn = tell_as_trt};
   if (!labels.empty()) {
     store_labels(read_labels(labels), options.metadata);
   }
   if (level == "verbose" || level == "debug") {
     options.log = tell_as_trt;
   }
-  tell_as_trt("selecting precision for CPU: FP32");
+  std::string precision = options.precision;
+  std::ranges::transform(precision, precision.begin(),
+                         [](unsigned char letter) { return std::toupper(letter); });
+  tell_as_trt("selecting precision for CPU: " + precision);
   tell_as_trt("device CPU, loading " + model);
   const Stopwatch stopwatch;
   Engine engine = load_for_blobs(model, options, input, output);

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "engine/network.h"
 #include "media/labels.h"
+#include "report/precision.h"
 #include "report/text.h"
 
 namespace strop::cli {
@@ -54,7 +55,7 @@ bool is_binary_file(const std::filesystem::path& path) {
 
 }  // namespace
 
-Engine load(const Arguments& arguments) {
+Options options_of(const Arguments& arguments) {
   Options options = arguments.options;
   for (const std::string& shape : arguments.shapes) {
     add_shape(shape, options);
@@ -70,6 +71,11 @@ Engine load(const Arguments& arguments) {
   if (!arguments.labels.empty()) {
     store_labels(read_labels(arguments.labels), options.metadata);
   }
+  return options;
+}
+
+Engine load(const Arguments& arguments) {
+  Options options = options_of(arguments);
   ProgressBar bar;
   options.warn = [&](std::string_view message) {
     bar.clear();
@@ -91,10 +97,17 @@ Engine load_and_tell(const Arguments& arguments) {
   return engine;
 }
 
+void tell_of_fallbacks(const Engine& engine) {
+  if (has_fallbacks(engine.precision_report())) {
+    fmt::print(stderr, "{}", to_string(engine.precision_report()));
+  }
+}
+
 void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination,
                     std::vector<std::filesystem::path> others) {
   others.insert(others.end(),
-                {arguments.model, arguments.baseline, arguments.labels, arguments.options.timing_cache});
+                {arguments.model, arguments.baseline, arguments.labels, arguments.options.timing_cache,
+                 arguments.options.calibration, arguments.options.sample_path});
   for (const std::string& input : arguments.inputs) {
     others.emplace_back(parse_input(input).path);
   }

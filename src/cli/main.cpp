@@ -269,11 +269,30 @@ void add_profile(CLI::App& app, Arguments& arguments) {
 }
 
 void add_inspect(CLI::App& app, Arguments& arguments) {
-  add_command(app, arguments,
-              {"inspect", "Show a model's inputs, outputs and layers",
-               "  strop inspect model.uff\n"
-               "  strop inspect bert.onnx --shape ids=1x128 --tune off",
-               inspect});
+  CLI::App& command = add_command(app, arguments,
+                                  {"inspect", "Show a model's inputs, outputs and layers",
+                                   "  strop inspect model.uff\n"
+                                   "  strop inspect bert.onnx --shape ids=1x128 --tune off",
+                                   inspect});
+  add_recipe_options(command, arguments);
+}
+
+void add_compare(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_command(app, arguments,
+                  {"compare", "Measure the error at each output and layer",
+                   "  strop compare model.onnx --precision bf16 --samples photos --recipe imagenet\n"
+                   "  strop compare model.onnx --device cuda --against cpu --json errors.json\n"
+                   "  strop compare net.engine --input x=x.npy --against y=expected.npy --tolerance 1e-3",
+                   compare});
+  add_input_option(command, arguments);
+  command
+      .add_option("--against", arguments.against,
+                  "fp32 (default), a device, a model or engine, a folder of .npy files, or NAME=FILE.npy")
+      ->type_name("REFERENCE")
+      ->allow_extra_args(false);
+  command.add_option("--json", arguments.destination, "Write the errors as JSON; - is standard output")
+      ->type_name("FILE");
 }
 
 void add_operators(CLI::App& app) {
@@ -314,6 +333,7 @@ int parse_and_run(int count, char** words) {
   add_bench(app, arguments);
   add_profile(app, arguments);
   add_inspect(app, arguments);
+  add_compare(app, arguments);
   add_classify(app, arguments);
   add_operators(app);
   add_cache(app);

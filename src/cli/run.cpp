@@ -131,6 +131,7 @@ void run_over_recording(const Arguments& arguments, const Engine& engine, Inputs
 
 void run(const Arguments& arguments) {
   const Engine engine = load_and_tell(arguments);
+  tell_of_fallbacks(engine);
   const Inputs inputs = gather_inputs(arguments, engine);
   if (!inputs.made_up.empty()) {
     if (!arguments.inputs.empty()) {

@@ -77,7 +77,9 @@ class Timing {
       protect_inputs(arguments_, destination);
     }
     const Stopwatch stopwatch;
-    Engine engine = load_and_tell(arguments_);
+    Arguments timed = arguments_;
+    timed.options.timing_only = true;
+    Engine engine = load_and_tell(timed);
     load_seconds_ = stopwatch.seconds();
     return engine;
   }

@@ -13,6 +13,7 @@
 #include "engine/container.h"
 #include "engine/network.h"
 #include "engine/version.h"
+#include "report/precision.h"
 #include "report/table.h"
 #include "report/text.h"
 #include "report/trtexec.h"
@@ -88,6 +89,9 @@ class Trtexec {
                               is_engine_file(job_.arguments.model) ? "deserialized" : "built",
                               stopwatch.seconds()));
     console_.info(fmt::format("Strop runs on {}.", describe_device(engine)));
+    if (const std::string precision = format_precision(engine.precision_report()); !precision.empty()) {
+      console_.info(precision);
+    }
     if (!job_.save_engine.empty()) {
       engine.save(job_.save_engine);
     }

@@ -29,6 +29,16 @@ constexpr Flag kTrtexecFlags[] = {
      "0 times no tactics, and each level doubles the time for it (default: 3)"},
     {"timingCacheFile", "FILE", "Reads and updates this file of timings"},
     {"noBuilderCache", "", "Neither reads nor writes the cache folder"},
+    {"fp16", "", "Permits fp16"},
+    {"bf16", "", "Permits bf16; with --fp16, the quicker of the two"},
+    {"int8", "", "Permits int8; without --calib or --samples, only for timing"},
+    {"best", "", "Permits the quickest float precision, and int8 as far as --int8 would"},
+    {"noTF32", "", "Changes nothing, since fp32 means fp32"},
+    {"calib", "FILE", "Reads int8's ranges: TensorRT's calibration cache, or Strop's file"},
+    {"calibOut", "FILE", "Writes int8's ranges as Strop's file"},
+    {"samples", "FOLDER", "Strop's own: .npy or .npz files to calibrate and check on"},
+    {"precisionConstraints", "none|obey|prefer", "Whether --layerPrecisions counts (default: none)"},
+    {"layerPrecisions", "NAME:TYPE,...", "Forces precisions; a name may have one *, and later entries win"},
     {"saveEngine", "FILE", "Writes the engine"},
     {"skipInference", "", "Stops after the build"},
     {"buildOnly", "", "The same"},
@@ -61,10 +71,10 @@ constexpr Flag kTrtexecFlags[] = {
 };
 
 constexpr Excuse kTrtexecExcuses[] = {
-    {"fp16 bf16 fp8 int8 int4 best noTF32 stronglyTyped precisionConstraints layerPrecisions "
-     "layerOutputTypes "
-     "calib calibOut calibProfile minShapesCalib optShapesCalib maxShapesCalib",
-     "Strop always computes in full fp32"},
+    {"fp8 int4", "Strop has no such precision"},
+    {"stronglyTyped layerOutputTypes", "Strop chooses the types of the tensors between layers itself"},
+    {"calibProfile minShapesCalib optShapesCalib maxShapesCalib",
+     "calibration takes the shapes of its samples"},
     {"device useDLACore allowGPUFallback buildDLAStandalone layerDeviceTypes useSpinWait noSpinWait "
      "useCudaGraph "
      "noCudaGraph noDataTransfers includeDataTransfers exposeDMA useManagedMemory sleepTime maxAuxStreams "
@@ -105,21 +115,6 @@ constexpr Excuse kTrtexecRefusals[] = {
     {"engine", "use --saveEngine or --loadEngine"},
     {"refPair", "give one set of inputs and references to each run"},
 };
-
-/// The items of a list such as "a:file,'in:0':file", split at the last colon unless the name is quoted.
-std::vector<InputFile> named_items(Flags& flags, std::string_view flag) {
-  std::vector<InputFile> items;
-  for (const std::string& item : flags.list(flag)) {
-    const bool quoted = item.starts_with('\'');
-    const std::size_t end = quoted ? item.find("':", 1) : item.rfind(':');
-    if (end == std::string::npos) {
-      throw UsageError(fmt::format("--{} takes NAME:VALUE, not '{}'", flag, item));
-    }
-    const std::size_t quote = quoted ? 1 : 0;
-    items.push_back({item.substr(quote, end - quote), item.substr(end + quote + 1)});
-  }
-  return items;
-}
 
 std::map<std::string, Shape> named_shapes(Flags& flags, std::string_view flag, const std::string& model) {
   std::map<std::string, Shape> shapes;
@@ -271,6 +266,20 @@ void read_results(Flags& flags, TrtexecJob& job) {
 
 }  // namespace
 
+std::vector<InputFile> named_items(Flags& flags, std::string_view flag) {
+  std::vector<InputFile> items;
+  for (const std::string& item : flags.list(flag)) {
+    const bool quoted = item.starts_with('\'');
+    const std::size_t end = quoted ? item.find("':", 1) : item.rfind(':');
+    if (end == std::string::npos) {
+      throw UsageError(fmt::format("--{} takes NAME:VALUE, not '{}'", flag, item));
+    }
+    const std::size_t quote = quoted ? 1 : 0;
+    items.push_back({item.substr(quote, end - quote), item.substr(end + quote + 1)});
+  }
+  return items;
+}
+
 const Dialect& trtexec_dialect() {
   static constexpr Dialect kDialect = {
       "trtexec", "Build and time a model, with the flags and reports of TensorRT's trtexec",
@@ -302,6 +311,9 @@ TrtexecJob read_trtexec_flags(Flags& flags, bool in_rounds) {
   if (!job.skip_inference) {
     read_runs(flags, job);
     read_results(flags, job);
+  }
+  if (!flags.has("loadEngine")) {
+    read_precision(flags, job);
   }
   const bool lacks_version = in_rounds && !job.skip_inference;
   for (std::string& sentence :

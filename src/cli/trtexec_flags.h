@@ -55,6 +55,12 @@ struct TrtexecJob {
   std::vector<std::string> warnings;
 };
 
+/// The items of a list such as "a:file,'in:0':file", split at the last colon unless the name is quoted.
+std::vector<InputFile> named_items(Flags& flags, std::string_view flag);
+
+/// Comes after the flags that say what is kept of the run.
+void read_precision(Flags& flags, TrtexecJob& job);
+
 /// `in_rounds` selects the meanings that 5.x gives to the flags.
 TrtexecJob read_trtexec_flags(Flags& flags, bool in_rounds);
 

@@ -1,4 +1,4 @@
-strop_component(engine USES strop_import strop_passes strop_cpu)
+strop_component(engine USES strop_calibrate strop_import strop_passes strop_cpu)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/* ${PROJECT_SOURCE_DIR}/src/*)
 string(TOUPPER ${CMAKE_BUILD_TYPE} type)

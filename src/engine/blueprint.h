@@ -44,6 +44,8 @@ struct Blueprint {
   /// Optimised, and good for any device. Null where lowering must wait for the inputs.
   std::shared_ptr<const Graph> graph;
   PrecisionRecord precision;
+  /// Its int8 ranges are made up, so no file may hold it.
+  bool is_only_for_timing = false;
   WeightStore store;
   /// Present where inputs may come that the graph cannot take.
   std::optional<Source> source;

@@ -82,6 +82,9 @@ std::function<void()> check_when_needed(const std::shared_ptr<const Container>& 
 
 void write_engine_file(const std::filesystem::path& path, const Blueprint& blueprint,
                        std::size_t most_bytes) {
+  require(!blueprint.is_only_for_timing,
+          "an int8 engine with made-up ranges is only for timing, and cannot be saved; give samples or a "
+          "calibration");
   // Damage must not get a fresh checksum.
   blueprint.check_unread();
 

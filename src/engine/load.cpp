@@ -12,8 +12,8 @@
 #include "engine/cache.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
+#include "engine/precision_builder.h"
 #include "engine/version.h"
-#include "graph/builder.h"
 #include "graph/codec.h"
 #include "plan/timing_tuner.h"
 
@@ -73,6 +73,9 @@ void narrow_ports(Ports& ports, const Options& options) {
           "an engine's outputs are chosen when it is built; load its model to choose others");
 }
 
+/// Whether a blueprint's tactics were chosen, and checked by the guard, for this target.
+enum class Planning : std::uint8_t { kept, afresh };
+
 class Loader {
  public:
   Loader(const std::filesystem::path& path, const Options& options)
@@ -81,7 +84,7 @@ class Loader {
         log_(options.log),
         device_(find_device(options.device)),
         here_(target_of(options, device_)),
-        precision_(read_precision_request(options)) {}
+        precision_(options, device_, here_.threads, [this](const std::string& note) { warn(note); }) {}
 
   NetworkPointer load() { return is_engine_file(path_) ? load_engine() : load_model(); }
 
@@ -100,8 +103,12 @@ class Loader {
             here_.build));
       }
       narrow_ports(blueprint.ports, options_);
-      const bool needs_timings = !fits || !has_one_plan(blueprint);
-      return assemble(std::move(blueprint), needs_timings);
+      add_metadata(blueprint);
+      if (fits && !precision_.changes(blueprint.precision)) {
+        return assemble(std::move(blueprint), Planning::kept);
+      }
+      precision_.adapt(blueprint);
+      return assemble(std::move(blueprint), Planning::afresh);
     });
   }
 
@@ -112,8 +119,10 @@ class Loader {
     source.external_data = source.model->external_data();
 
     // A timing cache that is named must get this model's timings, which a cached engine would not give it.
-    const Cache* const engines = options_.timing_cache.empty() ? cache() : nullptr;
-    const std::filesystem::path entry = engines != nullptr ? engines->engine_path(key_of(source)) : "";
+    const std::optional<std::string> precision_key = precision_.cache_key();
+    const Cache* const engines = options_.timing_cache.empty() && precision_key ? cache() : nullptr;
+    const std::filesystem::path entry =
+        engines != nullptr ? engines->engine_path(key_of(source, *precision_key)) : "";
     if (is_engine_file(entry)) {
       try {
         return load_cached(entry, source);
@@ -123,7 +132,7 @@ class Loader {
     }
 
     NetworkPointer network =
-        with_context(path_.string(), [&] { return assemble(build(std::move(source)), true); });
+        with_context(path_.string(), [&] { return assemble(build(std::move(source)), Planning::afresh); });
     if (engines != nullptr) {
       keep(*network, *engines, entry);
     }
@@ -131,9 +140,9 @@ class Loader {
   }
 
   /// All that decides what a build gives.
-  std::string key_of(const Source& source) const {
+  std::string key_of(const Source& source, const std::string& precision_key) const {
     PlainEncoder key;
-    key.write_all(fingerprint(source.content.text()), source.excerpt, here_, precision_, options_.tune,
+    key.write_all(fingerprint(source.content.text()), source.excerpt, here_, precision_key, options_.tune,
                   options_.tune_budget, options_.workspace_limit);
     for (const Bytes& file : source.external_data) {
       key.write_all(fingerprint(file.text()));
@@ -141,22 +150,11 @@ class Loader {
     return fingerprint(key.take_bytes());
   }
 
-  Blueprint build(Source source) const {
+  Blueprint build(Source source) {
     const Model& model = *source.model;
     Blueprint blueprint = {.origin = origin_of(model), .target = here_};
-    try {
-      blueprint.graph = lower(model, make_request(model, source.excerpt), log_);
-    } catch (const NeedsShapes&) {
-      log_("The graph depends on the shapes of its inputs, so it is made when they arrive");
-    } catch (const NeedsValues&) {
-      log_("The graph depends on the values of its inputs, so it is made when they arrive");
-    }
-    require(!precision_.needs_ranges(), "int8 is not supported yet");
-    blueprint.precision = {.request = precision_, .report = {precision_.name_on(device_)}};
-    if (blueprint.graph) {
-      precision_.check_overrides(*blueprint.graph);
-      blueprint.precision.policy = precision_.policy_for(*blueprint.graph, device_);
-    }
+    add_metadata(blueprint);
+    precision_.lower(source, blueprint);
     blueprint.ports = find_ports(model, source.excerpt, blueprint.graph.get());
     if (may_need_source(blueprint.graph.get())) {
       blueprint.source = std::move(source);
@@ -170,18 +168,18 @@ class Loader {
     if (may_need_source(blueprint.graph.get())) {
       blueprint.source = source;
     }
-    const bool plans_later = !has_one_plan(blueprint);
-    if (plans_later) {
+    add_metadata(blueprint);
+    if (!has_one_plan(blueprint)) {
       blueprint.check_unread();  // since damage that a run found could no longer be mended
     }
     log_("Taking the engine from {}", entry.string());
     Cache::mark_used(entry);
-    return assemble(std::move(blueprint), plans_later);
+    return assemble(std::move(blueprint), Planning::kept);
   }
 
   void keep(const Network& network, const Cache& engines, const std::filesystem::path& entry) const {
     Blueprint blueprint = network.blueprint();
-    if (!blueprint.graph) {
+    if (!blueprint.graph || blueprint.is_only_for_timing) {
       return;
     }
     // Whoever finds the entry has the model at hand, and options of their own.
@@ -196,10 +194,14 @@ class Loader {
     engines.trim();
   }
 
-  NetworkPointer assemble(Blueprint blueprint, bool needs_timings) {
+  void add_metadata(Blueprint& blueprint) const {
     for (const auto& [name, text] : options_.metadata) {
       blueprint.metadata[name] = text;
     }
+  }
+
+  NetworkPointer assemble(Blueprint blueprint, Planning planning) {
+    const bool needs_timings = planning == Planning::afresh || !has_one_plan(blueprint);
     TimingCache timings;
     if (needs_timings) {
       use_timings([&](const std::filesystem::path& file) { timings.read(file); });
@@ -210,11 +212,16 @@ class Loader {
                                             .build = here_.build,
                                             .log = log_};
     const auto tuner = std::make_shared<TimingTuner>(settings, std::move(timings));
-    auto network = std::make_shared<const Network>(
-        std::move(blueprint), device_, BackendOptions{.threads = here_.threads, .tuner = tuner, .log = log_});
-    tuner->on_progress(options_.progress);
-    network->prepare();
-    tuner->on_progress(nullptr);
+    std::shared_ptr<Network> network = plan(std::move(blueprint), tuner);
+    if (planning == Planning::afresh) {
+      Blueprint tuned = network->blueprint();
+      if (precision_.guard(tuned)) {
+        network.reset();
+        network = plan(std::move(tuned), tuner);
+      } else {
+        network->set_report(std::move(tuned.precision.report));
+      }
+    }
 
     const TimingTuner::Tally& tally = tuner->tally();
     if (tally.timed > 0 || (needs_timings && !options_.timing_cache.empty())) {
@@ -223,6 +230,15 @@ class Loader {
     log_("Tactics: {} timed in {}, {} from the timing cache, {} by estimate", tally.timed,
          format_seconds(tally.seconds), tally.cached, tally.estimated);
     log_("Ready after {}", format_seconds(stopwatch_.seconds()));
+    return network;
+  }
+
+  std::shared_ptr<Network> plan(Blueprint blueprint, const std::shared_ptr<TimingTuner>& tuner) const {
+    auto network = std::make_shared<Network>(
+        std::move(blueprint), device_, BackendOptions{.threads = here_.threads, .tuner = tuner, .log = log_});
+    tuner->on_progress(options_.progress);
+    network->prepare();
+    tuner->on_progress(nullptr);
     return network;
   }
 
@@ -276,7 +292,7 @@ class Loader {
   Log log_;
   const Device& device_;
   Target here_;
-  PrecisionRequest precision_;
+  PrecisionBuilder precision_;
   bool sought_cache_ = false;
   std::optional<Cache> cache_;
 };

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "engine/guard.h"
+#include "engine/precision_report.h"
 #include "graph/builder.h"
 #include "passes/optimize.h"
 
@@ -29,10 +31,6 @@ std::optional<Bindings> bind_inputs(const Graph& graph, std::span<const Tensor> 
   const bool within_bounds =
       std::ranges::all_of(bindings, [](const auto& bound) { return bound.second <= kLargestSize; });
   return within_bounds ? std::optional(bindings) : std::nullopt;
-}
-
-std::shared_ptr<const Graph> lower(const Model& model, const ImportRequest& request, const Log& log) {
-  return std::make_shared<const Graph>(optimize(model.lower(request), log));
 }
 
 LateLowerer::LateLowerer(Source source, PrecisionRequest precision, std::shared_ptr<PlanningContext> context)
@@ -97,10 +95,25 @@ std::shared_ptr<const Lowering> LateLowerer::obtain(const Ports& ports, std::spa
       request.values[ports.inputs[index].name] = inputs[index].clone();
     }
   }
-  const std::shared_ptr<const Graph> graph = lower(*source_.model, request, context_->options.log);
-  return lowerings_.insert(
-      key, std::make_shared<const Lowering>(graph, context_, precision_.policy_for(*graph, *context_->device),
-                                            WeightStore()));
+  const auto graph =
+      std::make_shared<const Graph>(optimize(source_.model->lower(request), context_->options.log));
+  return lowerings_.insert(key, guarded(graph, inputs));
+}
+
+std::shared_ptr<const Lowering> LateLowerer::guarded(const std::shared_ptr<const Graph>& graph,
+                                                     std::span<const Tensor> inputs) const {
+  const GuardSetting setting = {.device = context_->device,
+                                .threads = context_->options.threads,
+                                .request = precision_,
+                                .example = Sample(inputs.begin(), inputs.end()),
+                                .log = context_->options.log};
+  precision_.check_overrides(*graph);
+  PrecisionPolicy policy = precision_.policy_for(*graph, *context_->device);
+  WeightStore store;
+  if (const std::optional<PrecisionCheck> check = guard_floats(*graph, policy, store, setting)) {
+    tell(*check, setting.log);
+  }
+  return std::make_shared<const Lowering>(graph, context_, std::move(policy), std::move(store));
 }
 
 }  // namespace strop

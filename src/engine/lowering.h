@@ -20,12 +20,14 @@ namespace strop {
 /// An optimised graph with its plans and their packed weights.
 struct Lowering {
   Lowering(std::shared_ptr<const Graph> graph, std::shared_ptr<PlanningContext> context,
-           PrecisionPolicy policy, WeightStore store)
-      : planner(std::move(context), std::move(policy), std::move(store)),
+           PrecisionPolicy permits, WeightStore store)
+      : policy(std::move(permits)),
+        planner(std::move(context), policy, std::move(store)),
         routine(std::move(graph), planner) {}
 
   const Graph& graph() const { return *routine.graph(); }
 
+  PrecisionPolicy policy;
   Planner planner;
   Routine routine;
 };
@@ -40,11 +42,8 @@ struct Selection {
 /// The values that the inputs give to the graph's symbols; nothing if they disagree about one.
 std::optional<Bindings> bind_inputs(const Graph& graph, std::span<const Tensor> inputs);
 
-/// Imports and optimises. Throws NeedsShapes or NeedsValues as Model::lower does.
-std::shared_ptr<const Graph> lower(const Model& model, const ImportRequest& request, const Log& log);
-
-/// Lowers a model when inputs arrive, with as little taken from them as will do, and keeps the last few
-/// results. Shared between threads.
+/// Lowers a model when inputs arrive, with as little taken from them as will do, guards the result, and keeps
+/// the last few results. Shared between threads.
 class LateLowerer {
  public:
   LateLowerer(Source source, PrecisionRequest precision, std::shared_ptr<PlanningContext> context);
@@ -54,6 +53,8 @@ class LateLowerer {
 
  private:
   std::shared_ptr<const Lowering> obtain(const Ports& ports, std::span<const Tensor> inputs, bool by_shapes);
+  std::shared_ptr<const Lowering> guarded(const std::shared_ptr<const Graph>& graph,
+                                          std::span<const Tensor> inputs) const;
 
   std::mutex mutex_;
   Source source_;

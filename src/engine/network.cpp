@@ -8,7 +8,20 @@
 namespace strop {
 namespace {
 
-/// The sizes that the ports fix, or that their ranges call typical.
+/// The best tactics for images hardly depend on how many there are. That is not so for rows or sequences.
+Bindings with_one_image(const Graph& graph, Bindings bindings) {
+  for (const Port& input : graph.inputs()) {
+    if (input.value->rank() >= 4) {
+      if (const std::optional<SymbolId> batch = input.value->shape.front().symbol()) {
+        bindings.try_emplace(*batch, 1);
+      }
+    }
+  }
+  return bindings;
+}
+
+}  // namespace
+
 Bindings typical_sizes(const Graph& graph, const Ports& ports) {
   Bindings bindings;
   for (std::size_t index = 0; index < ports.inputs.size(); ++index) {
@@ -23,20 +36,6 @@ Bindings typical_sizes(const Graph& graph, const Ports& ports) {
   }
   return bindings;
 }
-
-/// The best tactics for images hardly depend on how many there are. That is not so for rows or sequences.
-Bindings with_one_image(const Graph& graph, Bindings bindings) {
-  for (const Port& input : graph.inputs()) {
-    if (input.value->rank() >= 4) {
-      if (const std::optional<SymbolId> batch = input.value->shape.front().symbol()) {
-        bindings.try_emplace(*batch, 1);
-      }
-    }
-  }
-  return bindings;
-}
-
-}  // namespace
 
 Network::Network(Blueprint blueprint, const Device& device, BackendOptions options)
     : blueprint_(std::move(blueprint)), context_(std::make_shared<PlanningContext>()) {

@@ -10,6 +10,9 @@
 
 namespace strop {
 
+/// The sizes that the ports fix, or that their ranges call typical.
+Bindings typical_sizes(const Graph& graph, const Ports& ports);
+
 /// All that the callers of one engine share: the ports, the graphs and their plans.
 class Network {
  public:
@@ -30,6 +33,9 @@ class Network {
   /// Plans, and may time tactics, for the sizes that are fixed, a range's opt, or else a batch of one image.
   /// Whatever is left is planned by the first run that needs it.
   void prepare() const;
+
+  /// Only before the network is shared.
+  void set_report(PrecisionReport report) { blueprint_.precision.report = std::move(report); }
 
   /// Finds or makes what runs inputs that have passed the ports' check.
   Selection select(std::span<const Tensor> inputs) const;

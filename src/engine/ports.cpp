@@ -105,6 +105,19 @@ void Ports::refuse(std::string_view fault) const {
   fail("{}; the model takes{}", fault, list);
 }
 
+SampleStream in_order_of(const Ports& ports, SampleSource source) {
+  return [&ports, source = std::move(source)]() -> std::optional<Sample> {
+    const std::optional<NamedTensors> named = source();
+    if (!named) {
+      return std::nullopt;
+    }
+    if (named->size() == 1 && named->contains("")) {
+      return Sample{named->at("")};
+    }
+    return with_context("a sample does not fit", [&] { return ports.arrange(*named); });
+  };
+}
+
 TensorInfo describe_port(std::string name, DType dtype, const std::optional<Dims>& shape) {
   TensorInfo info{.name = std::move(name), .dtype = dtype};
   if (shape) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "calibrate/samples.h"
 #include "graph/dim.h"
 #include "strop/engine.h"
 
@@ -33,6 +34,10 @@ struct Ports {
 
   [[noreturn]] void refuse(std::string_view fault) const;
 };
+
+/// Arranges each sample as the inputs are. A tensor with no name is the only input. The ports outlive the
+/// result.
+SampleStream in_order_of(const Ports& ports, SampleSource source);
 
 TensorInfo describe_port(std::string name, DType dtype, const std::optional<Dims>& shape);
 

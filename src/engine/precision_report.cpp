@@ -1,41 +1,55 @@
-// The text of a PrecisionReport.
+#include "engine/precision_report.h"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
-
-#include "engine/precision_report.h"
+#include <vector>
 
 namespace strop {
+namespace {
 
-std::string format_error(double error) {
-  return std::isfinite(error) ? fmt::format("{:.2g}", error) : "NaN or infinity";
-}
-
-std::string to_string(const PrecisionCheck& check) {
-  std::string text =
-      check.inputs.empty()
-          ? fmt::format("Did not check {}.\n", check.subject)
-          : fmt::format("Checked {} on {}: the error is {}, and the tolerance {:.2g}.\n", check.subject,
-                        check.inputs, format_error(check.error), check.tolerance);
+std::vector<std::string> lines_of(const PrecisionCheck& check) {
+  std::vector<std::string> lines;
+  if (check.inputs.empty()) {
+    lines.push_back(fmt::format("The build did not check {}.", check.subject));
+  } else {
+    lines.push_back(fmt::format("Checked {} on {}: the error is {}, and the tolerance {:.2g}.", check.subject,
+                                check.inputs, format_error(check.error), check.tolerance));
+  }
   if (const std::size_t count = check.fallbacks.size(); count > 0) {
-    text +=
-        fmt::format("The error was {} before {} layer{} went back, which adds {:.0f}% to the time:\n",
-                    format_error(check.unguarded_error), count, count == 1 ? "" : "s", 100 * check.slowdown);
+    lines.push_back(
+        fmt::format("The error was {} until {} layer{} went back, which adds {:.0f}% to the time:",
+                    format_error(check.unguarded_error), count, count == 1 ? "" : "s", 100 * check.slowdown));
   }
   for (const Fallback& fallback : check.fallbacks) {
-    text += fmt::format("  {} to {}: {}\n", fallback.layer, fallback.precision, fallback.reason);
+    lines.push_back(fmt::format("  {} to {}: {}", fallback.layer, fallback.precision, fallback.reason));
   }
-  for (const std::string& note : check.notes) {
-    text += note + '\n';
+  lines.insert(lines.end(), check.notes.begin(), check.notes.end());
+  // A model's names must neither break a line nor command a terminal.
+  for (std::string& line : lines) {
+    std::ranges::replace_if(
+        line, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, ' ');
   }
-  return text;
+  return lines;
+}
+
+}  // namespace
+
+std::string format_error(double error) {
+  return std::isfinite(error) ? fmt::format("{:.2g}", error) : "unbounded";
+}
+
+void tell(const PrecisionCheck& check, const Log& log) {
+  for (const std::string& line : lines_of(check)) {
+    log("{}", line);
+  }
 }
 
 std::string to_string(const PrecisionReport& report) {
   std::string text = fmt::format("Precision: {}\n", report.precision);
   for (const PrecisionCheck& check : report.checks) {
-    text += to_string(check);
+    tell(check, Log([&](std::string_view line) { text += fmt::format("  {}\n", line); }));
   }
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/log.h"
 #include "strop/precision.h"
 
 namespace strop {
@@ -9,7 +10,6 @@ namespace strop {
 /// A relative error, to two digits.
 std::string format_error(double error);
 
-/// Whole lines.
-std::string to_string(const PrecisionCheck& check);
+void tell(const PrecisionCheck& check, const Log& log);
 
 }  // namespace strop

@@ -14,29 +14,21 @@ bool fits_any(std::string_view pattern, std::span<const std::string> names) {
   return std::ranges::any_of(names, [&](const std::string& name) { return fits_pattern(pattern, name); });
 }
 
-bool can_calibrate(const Options& options) {
-  return options.samples || !options.sample_path.empty() || !options.calibration.empty() ||
-         options.timing_only;
-}
-
-void read_name(const Options& options, PrecisionRequest& request) {
-  if (options.precision == "fastest") {
-    request.floats.reset();
-    request.int8 = can_calibrate(options);
-    return;
-  }
+void read_name(const Options& options, const Device& device, PrecisionRequest& request) {
   for (const std::string_view part : split(options.precision, '+')) {
     const std::optional<Precision> precision = precision_named(part);
-    require(precision && (precision == Precision::int8 || request.floats == Precision::fp32),
-            "there is no precision '{}'; choose fp32, tf32, bf16, fp16, int8, fastest, or int8 with one of "
-            "the first four, as in int8+fp16",
-            options.precision);
     if (precision == Precision::int8) {
       request.int8 = true;
-    } else {
-      request.floats = precision;
+      continue;
     }
+    require((precision || part == "fastest") && request.floats == Precision::fp32,
+            "there is no precision '{}'; choose fp32, tf32, bf16, fp16, int8, fastest, or int8 with another, "
+            "as in int8+fp16",
+            options.precision);
+    request.floats = precision;
   }
+  const bool can_calibrate = options.samples || !options.sample_path.empty() || !options.calibration.empty();
+  request.int8 |= !request.floats && can_calibrate && device.accelerator() == nullptr;
 }
 
 }  // namespace
@@ -91,10 +83,10 @@ void PrecisionRequest::check_overrides(const Graph& graph) const {
   }
 }
 
-PrecisionRequest read_precision_request(const Options& options) {
+PrecisionRequest read_precision_request(const Options& options, const Device& device) {
   PrecisionRequest request = {
       .strict = options.strict_precision, .guard = options.guard, .tolerance = options.tolerance};
-  read_name(options, request);
+  read_name(options, device, request);
   for (const LayerPrecision& layer : options.layer_precisions) {
     const std::optional<Precision> precision = precision_named(layer.precision);
     if (!precision) {

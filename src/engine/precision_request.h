@@ -49,7 +49,7 @@ struct PrecisionRequest {
 };
 
 /// Fails, naming the choices, on options that make no sense.
-PrecisionRequest read_precision_request(const Options& options);
+PrecisionRequest read_precision_request(const Options& options, const Device& device);
 
 /// Whether the text fits a pattern in which the first '*' stands for any text.
 bool fits_pattern(std::string_view pattern, std::string_view text);

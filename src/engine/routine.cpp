@@ -59,19 +59,22 @@ std::vector<Layer> Routine::layers() const {
   return all;
 }
 
-RoutineRunner::RoutineRunner(const Routine& routine, Workspace& workspace)
-    : routine_(routine), slots_(routine.schedule_.slots) {
+RoutineRunner::RoutineRunner(const Routine& routine, Workspace& workspace, const Overseer& overseer)
+    : routine_(routine), overseer_(overseer), slots_(routine.schedule_.slots) {
   for (const Routine::Parts& shared : routine.parts_) {
     Parts& parts = parts_.emplace_back();
     parts.stage = shared.stage ? std::make_unique<StageRunner>(*shared.stage, workspace) : nullptr;
     for (const Routine& subroutine : shared.subroutines) {
-      parts.subroutines.emplace_back(subroutine, workspace);
+      parts.subroutines.emplace_back(subroutine, workspace, overseer);
     }
   }
 }
 
 std::vector<Tensor> RoutineRunner::run(std::span<const Tensor> arguments, Bindings bindings,
                                        Timeline* timeline) {
+  if (overseer_) {
+    overseer_(nullptr);
+  }
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (const Dims& declared = routine_.arguments_[index]->shape; !is_constant(declared)) {
       bind_symbols(declared, arguments[index].shape(), bindings);
@@ -95,6 +98,9 @@ std::vector<Tensor> RoutineRunner::run(std::span<const Tensor> arguments, Bindin
 void RoutineRunner::run_stage(const Schedule::Step& step, StageRunner& stage, const Bindings& bindings,
                               Timeline* timeline) {
   const StagePlan& plan = stage.select(bindings);
+  if (overseer_) {
+    overseer_(&plan);
+  }
   reads_.clear();
   for (const std::size_t slot : step.inputs) {
     const Tensor& input = slots_[slot].value();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -45,7 +46,11 @@ class Routine {
 /// One caller's memory for running a routine.
 class RoutineRunner {
  public:
-  RoutineRunner(const Routine& routine, Workspace& workspace);
+  /// Hears of each stage before it runs and, with null, of each graph or subgraph. It may end the run by
+  /// throwing.
+  using Overseer = std::function<void(const StagePlan* next)>;
+
+  RoutineRunner(const Routine& routine, Workspace& workspace, const Overseer& overseer = {});
 
   /// From the graph's arguments to its results, which may share elements with them, with constants and with
   /// each other. `bindings` has the symbols of enclosing graphs. `timeline` may be null.
@@ -64,6 +69,7 @@ class RoutineRunner {
   std::vector<Tensor> tensors_in(const std::vector<std::size_t>& slots) const;
 
   const Routine& routine_;
+  Overseer overseer_;
   std::vector<Parts> parts_;
   std::vector<std::optional<Tensor>> slots_;
   std::vector<const std::byte*> reads_;

@@ -1,6 +1,7 @@
 #include "measure/layer_log.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "base/convert.h"
@@ -58,7 +59,11 @@ std::vector<double> apportion(std::span<const Timeline::Event> events, std::size
   return shares;
 }
 
-std::string_view TimedLayer::precision() const {
+std::string_view precision_of(const Layer& layer) {
+  constexpr std::array<std::string_view, 5> kNames = {"float32", "tf32", "bfloat16", "float16", "int8"};
+  if (layer.precision != Precision::fp32) {
+    return kNames.at(static_cast<std::size_t>(layer.precision));
+  }
   for (const std::vector<Type>* types : {&layer.outputs, &layer.inputs}) {
     const auto found = std::ranges::find_if(*types, is_float, &Type::dtype);
     if (found != types->end()) {

@@ -13,6 +13,9 @@ namespace strop {
 /// Layers that run at once split the time evenly, and a gap goes to the layer that follows it.
 std::vector<double> apportion(std::span<const Timeline::Event> events, std::size_t layer_count);
 
+/// Such as "bfloat16": what the layer rounds to, or else the type of its floats, or else of its result.
+std::string_view precision_of(const Layer& layer);
+
 /// A layer and its share of a run's time, in seconds.
 struct TimedLayer {
   Layer layer;
@@ -24,8 +27,7 @@ struct TimedLayer {
   double start = 0;  ///< when its first call began, on average
   double calls = 0;  ///< in a run, on average
 
-  /// Such as "float32": the type of the layer's floats, or else of its result.
-  std::string_view precision() const;
+  std::string_view precision() const { return precision_of(layer); }
 
   /// The arithmetic and the traffic of a run's calls together.
   double flops() const { return calls * layer.flops; }

@@ -10,6 +10,8 @@
 #include "base/convert.h"
 #include "base/units.h"
 #include "engine/network.h"
+#include "measure/layer_log.h"
+#include "report/precision.h"
 #include "report/table.h"
 
 namespace strop {
@@ -62,7 +64,8 @@ std::string format_summary(const Engine& engine) {
   return fmt::format("{} ({}) on {}, {} thread{}\n", network.origin().name, network.origin().format,
                      network.target().device, network.target().threads,
                      network.target().threads == 1 ? "" : "s") +
-         format_ports("Inputs", engine.inputs()) + format_ports("Outputs", engine.outputs());
+         format_ports("Inputs", engine.inputs()) + format_ports("Outputs", engine.outputs()) +
+         format_precision(engine.precision_report());
 }
 
 std::string format_layers(std::span<const Layer> layers) {
@@ -76,13 +79,14 @@ std::string format_layers(std::span<const Layer> layers) {
   for (const Layer& layer : layers) {
     rows.push_back({std::to_string(rows.size()), layer.type, layer.tactic, format_shapes(layer.outputs),
                     layer.flops > 0 ? fmt::format("{:.2f}", layer.flops / 1e6) : "",
-                    layer.weight_bytes > 0 ? format_bytes(layer.weight_bytes) : "", layer.name});
+                    layer.weight_bytes > 0 ? format_bytes(layer.weight_bytes) : "",
+                    std::string(precision_of(layer)), layer.name});
     flops += layer.flops;
     multiply_adds += layer.multiply_adds;
     weight_bytes += layer.weight_bytes;
   }
-  const std::vector<Column> columns = {{"#", true},     {"Type"},          {"Tactic"}, {"Output"},
-                                       {"MFLOP", true}, {"Weights", true}, {"From"}};
+  const std::vector<Column> columns = {{"#", true},     {"Type"},          {"Tactic"},    {"Output"},
+                                       {"MFLOP", true}, {"Weights", true}, {"Precision"}, {"From"}};
   return fmt::format("Layers:\n{}Total: {} layers, {:.2f} M multiply-adds, {:.2f} MFLOP, {} of weights\n",
                      format_table(columns, rows), layers.size(), multiply_adds / 1e6, flops / 1e6,
                      format_bytes(weight_bytes));

@@ -14,7 +14,7 @@ namespace strop {
 /// Not a line but a cell, cut short, since one loop or one formula would otherwise widen a whole table.
 std::string format_shapes(const std::vector<Type>& types);
 
-/// Where the engine came from, what it runs on, and its inputs and outputs.
+/// Where the engine came from, what it runs on, its inputs and outputs, and what the guard did.
 std::string format_summary(const Engine& engine);
 
 /// A row for each layer, and their totals.

@@ -142,7 +142,7 @@ def test_the_longest_time_ends_a_pass(benchmark_model, two_inputs):
     ("words", "status", "message"),
     [
         ([*QUICKLY, "--use_gpu=true"], 0, "--use_gpu does not apply: Strop runs on the CPU"),
-        ([*QUICKLY, "--xnnpack_force_fp16=true"], 0, "no delegates"),
+        ([*QUICKLY, "--xnnpack_weight_cache_file_path=x"], 0, "no delegates"),
         ([*QUICKLY, "--profiling_output_csv_file=p.csv"], 0, "--profiling_output_csv_file does not apply"),
         (["--max_num_runs=1", "--min_secs=1"], 0, "--min_secs does not apply: TensorFlow's"),
         (["--num_thread=2"], 2, "the nearest is --num_threads"),

@@ -135,7 +135,7 @@ def test_open_sizes_take_the_given_values_or_1(tmp_path, trtexec, exported, word
 @pytest.mark.parametrize(
     ("word", "status", "message"),
     [
-        ("--fp16", 0, "[W] --fp16 does not apply: Strop always computes in full fp32"),
+        ("--fp8", 0, "[W] --fp8 does not apply: Strop has no such precision"),
         ("--useDLACore=0", 0, "--useDLACore does not apply"),
         ("--report=5", 0, "--duration does not apply"),
         ("--batch=2", 0, "--batch does not apply to x"),
