@@ -10,11 +10,11 @@
 namespace strop::cpu {
 namespace {
 
-/// Positive, so that any epilogue is defined on it, and a third zeros, as after a ReLU.
+/// Positive, so that any epilogue is defined on it, and two fifths zeros, as after a ReLU.
 Tensor noise(const Shape& shape, unsigned seed) {
   Tensor tensor(DType::f32, shape);
   std::minstd_rand random(seed + 1);
-  std::uniform_real_distribution<float> distribution(-0.5F, 1.0F);
+  std::uniform_real_distribution<float> distribution(-0.7F, 1.0F);
   const std::span<float> values = tensor.values<float>();
   constexpr std::size_t kPeriod = 16381;
   for (std::size_t i = 0; i < values.size(); ++i) {

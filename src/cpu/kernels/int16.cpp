@@ -1,3 +1,8 @@
+// GCC would otherwise copy sums from register to register in the paired loop, which has no slots to spare.
+#ifndef __clang__
+#pragma GCC optimize("no-tree-coalesce-vars")
+#endif
+
 #include "cpu/kernels/narrow_simd.h"
 #include "cpu/kernels/plain_method.h"
 
@@ -79,7 +84,87 @@ HWY_FLATTEN void narrow_rows(const Product& source, const float* factors, const 
   }
 }
 
-constexpr Int16Kernels kInt16Kernels = {narrow_rows, compute_product<PlainMethod<Int16Arithmetic>>};
+struct PairedMethod {
+  using Arguments = PairedScaledProduct;
+
+  /// Beside the sums, two rows of the panel, two words of a and their two sums must fit the registers.
+  static constexpr int most_rows(int vectors) {
+    return HWY_MIN((kRegisters - 4) / vectors - 2, vectors == 3 ? 6 : 8);
+  }
+
+  static constexpr int prefetches_per_step(int vectors) { return (3 * vectors + 1) / 2; }
+
+  static HWY_INLINE std::int64_t prefetches(const Product& product, int vectors) {
+    return product.segments->length * prefetches_per_step(vectors);
+  }
+
+  static HWY_INLINE Vector add_halves(Vector a, Vector b) {
+    return hn::BitCast(kFloats, hn::BitCast(kHalfWords, a) + hn::BitCast(kHalfWords, b));
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void compute(const Arguments& product, std::int64_t first_row, Prefetcher& prefetcher) {
+    Tile<kRows, kVectors> tile(product, first_row);
+    tile.start([&](int row, int v) {
+      return hn::BitCast(kFloats, hn::Neg(hn::LoadU(kWords, product.column_cross_terms + v * kLanes)) -
+                                      hn::Set(kWords, product.row_cross_terms[first_row + row]));
+    });
+    const float* a[kRows];
+    unroll<kRows>([&](auto row) { a[row] = product.a + (first_row + row) * product.a_stride; });
+    const float* b = product.b;
+    const std::int64_t third = product.third;
+    std::int64_t k = product.segments->offset;
+    const std::int64_t end = k + product.segments->length;
+    do {
+      Vector weights[3][kVectors];
+      const auto load_weights = [&](auto index) {
+        unroll<kVectors>(
+            [&](auto v) { weights[index][v] = AllLanes::load(b + (index * kVectors + v) * kLanes); });
+      };
+      unroll<2>(load_weights);
+      tile.for_each_sum([&](auto row, auto v) {
+        tile.sums[row][v] = dot(add_halves(splat(a[row][k]), weights[1][v]),
+                                add_halves(splat(a[row][k + third]), weights[0][v]), tile.sums[row][v]);
+      });
+      load_weights(2);
+      tile.for_each_sum([&](auto row, auto v) {
+        tile.sums[row][v] = dot(splat(a[row][k + 2 * third]), weights[2][v], tile.sums[row][v]);
+      });
+      prefetcher.advance<prefetches_per_step(kVectors)>();
+      b += 3 * kVectors * kLanes;
+    } while (++k != end);
+    Int16Arithmetic::conclude(tile, product, first_row);
+    tile.store();
+  }
+};
+
+HWY_FLATTEN void sum_cross_terms(const NarrowRows& rows, std::int64_t count, std::int64_t third,
+                                 std::int32_t* sums) {
+  for (std::int64_t first_row = 0; first_row < count; first_row += RowGroup::kRows) {
+    const float* const words = rows.words + first_row * rows.stride;
+    Vector products[RowGroup::kRows] = {zero(), zero(), zero(), zero()};
+    for_each_vector(third, [&](std::int64_t k, auto lanes) {
+      unroll<RowGroup::kRows>([&](auto row) {
+        const float* const pair = words + row * rows.stride + k;
+        products[row] = dot(lanes.load(pair), lanes.load(pair + third), products[row]);
+      });
+    });
+    hn::Vec<decltype(kWords)> integers[RowGroup::kRows];
+    unroll<RowGroup::kRows>([&](auto row) { integers[row] = hn::BitCast(kWords, products[row]); });
+    sum_four(integers, sums + first_row);
+  }
+}
+
+template <class Paired>
+constexpr Int16Kernels int16_kernels() {
+  Int16Kernels table = {narrow_rows, compute_product<PlainMethod<Int16Arithmetic>>, nullptr, sum_cross_terms};
+  if constexpr (kIsa == Isa::avx512) {
+    table.multiply_paired = compute_product<Paired>;
+  }
+  return table;
+}
+
+constexpr Int16Kernels kInt16Kernels = int16_kernels<PairedMethod>();
 
 }  // namespace
 }  // namespace strop::cpu::HWY_NAMESPACE

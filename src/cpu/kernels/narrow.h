@@ -57,11 +57,23 @@ struct ScaledProduct : Product {
   const float* column_scales = nullptr;
 };
 
+/// The same product in two thirds of the multiplications, by the identity in kernels/paired.h, which is exact
+/// in integers. A row of a has three thirds: word k of the first is paired with word k of the second, and the
+/// last holds singles. Its one segment is within the first third, and b has three rows for each word of that.
+struct PairedScaledProduct : ScaledProduct {
+  std::int64_t third = 0;
+  /// Each line's sum of the products within its pairs, modulo 2^32.
+  const std::int32_t* row_cross_terms = nullptr;
+  const std::int32_t* column_cross_terms = nullptr;
+};
+
 /// Only for a processor that `has_int16_dots`. No sum can exceed the product of the lengths of its row and
 /// its column, as vectors. So these are scaled to lengths whose product, even after rounding, fits 32 bits.
 struct Int16Kernels {
-  static constexpr float kRowLength = 32000;
-  static constexpr float kColumnLength = 66000;
+  static constexpr float kRowLength = 24000;
+  static constexpr float kColumnLength = 88000;
+  /// Added to any term of a row, it fits 16 bits.
+  static constexpr float kLargestWeight = 8700;
   static constexpr std::int64_t kMostTerms = 32768;
 
   /// Gathers the left side of `source`, with term k of each row multiplied by `factors[k]`, and gives the
@@ -69,6 +81,10 @@ struct Int16Kernels {
   void (*narrow_rows)(const Product& source, const float* factors, const NarrowRows& rows, float* scales);
 
   void (*multiply)(const ScaledProduct&);
+
+  /// Null below AVX-512, where a plain product already keeps the adders busy.
+  void (*multiply_paired)(const PairedScaledProduct&);
+  void (*sum_cross_terms)(const NarrowRows& rows, std::int64_t count, std::int64_t third, std::int32_t* sums);
 
   template <Isa>
   static const Int16Kernels& table();

@@ -1,3 +1,8 @@
+// GCC would otherwise copy sums from register to register in the inner loop, which has no slots to spare.
+#ifndef __clang__
+#pragma GCC optimize("no-tree-coalesce-vars")
+#endif
+
 #include "cpu/kernels/paired.h"
 
 #include "cpu/kernels/tile.h"

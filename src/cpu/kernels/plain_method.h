@@ -66,35 +66,58 @@ struct PlainMethod {
   }
 };
 
-/// Several rows at once: that spares stores, and keeps more reads from memory in flight.
+/// Several rows at once: that spares stores, and keeps more reads from memory in flight. The processor cannot
+/// foresee the jump to the `next` rows, so prefetching runs on into those.
 template <class Arithmetic, int kRows>
-HWY_INLINE void add_some_rows(const RowSum& sum, std::int64_t first) {
-  const float* rows[kRows];
+HWY_INLINE void add_some_rows(const RowSum& sum, std::int64_t first, std::int64_t next) {
+  constexpr int kWordsInLine = 16;
+  constexpr int kWordsInVector = Arithmetic::kWordsInVector;
   Vector values[kRows];
+  const float* rows[kRows];
   unroll<kRows>([&](auto i) {
     rows[i] = sum.rows[first + i];
     values[i] = splat(sum.values[first + i]);
   });
-  float* const sums = sum.sums;
-  for (std::int64_t v = 0, end = sum.columns / kLanes; v < end; ++v) {
-    Vector total = AllLanes::load(sums + v * kLanes);
+  const std::int64_t words = sum.columns / kLanes * kWordsInVector;
+  const std::int64_t lead = lesser(16 * kWordsInLine, words);
+  float* sums = sum.sums;
+  std::int64_t word = 0;
+  const auto add_vectors = [&]<int kVectors>(std::integral_constant<int, kVectors>, const float* const* ahead,
+                                             std::int64_t distance) {
+    Vector totals[kVectors];
+    unroll<kVectors>([&](auto v) { totals[v] = AllLanes::load(sums + v * kLanes); });
     unroll<kRows>([&](auto i) {
-      total =
-          hn::MulAdd(values[i], Arithmetic::load_weights(rows[i] + v * Arithmetic::kWordsInVector), total);
+      __builtin_prefetch(ahead[i] + (word + distance));
+      unroll<kVectors>([&](auto v) {
+        totals[v] =
+            hn::MulAdd(values[i], Arithmetic::load_weights(rows[i] + word + v * kWordsInVector), totals[v]);
+      });
     });
-    AllLanes::store(total, sums + v * kLanes);
+    unroll<kVectors>([&](auto v) { AllLanes::store(totals[v], sums + v * kLanes); });
+    word += kVectors * kWordsInVector;
+    sums += kVectors * kLanes;
+  };
+  constexpr std::integral_constant<int, kWordsInLine / kWordsInVector> kLine;
+  while (word + kWordsInLine <= words - lead) {
+    add_vectors(kLine, rows, lead);
+  }
+  while (word + kWordsInLine <= words) {
+    add_vectors(kLine, sum.rows + next, lead - words);
+  }
+  while (word < words) {
+    add_vectors(std::integral_constant<int, 1>(), rows, 0);
   }
 }
 
 template <class Arithmetic>
 HWY_FLATTEN void add_rows(const RowSum& sum) {
-  constexpr int kRows = 4;
+  constexpr int kRows = 8;
   std::int64_t row = 0;
   for (; row + kRows <= sum.count; row += kRows) {
-    add_some_rows<Arithmetic, kRows>(sum, row);
+    add_some_rows<Arithmetic, kRows>(sum, row, lesser(row + kRows, sum.count - kRows));
   }
   for (; row < sum.count; ++row) {
-    add_some_rows<Arithmetic, 1>(sum, row);
+    add_some_rows<Arithmetic, 1>(sum, row, row);
   }
 }
 

@@ -27,13 +27,15 @@ HWY_INLINE std::int64_t row_of_c(const Product& product, std::int64_t row) {
 }
 
 /// Sums the lanes of each of four vectors, far more cheaply than one by one.
-HWY_INLINE void sum_four(const Vector* v, float* totals) {
-  const auto fold = [](Vector a, Vector b) {
-    return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b);
+template <class V, class T>
+HWY_INLINE void sum_four(const V* v, T* totals) {
+  constexpr hn::DFromV<V> kAll;
+  const auto fold = [&](V a, V b) {
+    return hn::InterleaveLower(kAll, a, b) + hn::InterleaveUpper(kAll, a, b);
   };
-  float blocks[kLanes];  // each block of four lanes holds a share of the four sums
-  AllLanes::store(fold(fold(v[0], v[2]), fold(v[1], v[3])), blocks);
-  constexpr hn::FixedTag<float, 4> kFour;
+  T blocks[kLanes];  // each block of four lanes holds a share of the four sums
+  hn::StoreU(fold(fold(v[0], v[2]), fold(v[1], v[3])), kAll, blocks);
+  constexpr hn::FixedTag<T, 4> kFour;
   auto total = hn::LoadU(kFour, blocks);
   unroll<kLanes / 4 - 1>([&](auto block) { total = total + hn::LoadU(kFour, blocks + 4 * (block + 1)); });
   hn::StoreU(total, kFour, totals);

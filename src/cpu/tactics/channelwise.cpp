@@ -184,7 +184,7 @@ std::vector<SlidingKernel> sliding_kernels(const Problem& problem, const Geometr
   const bool is_sum = node.as<op::Conv>() != nullptr || is_even_average(node, geometry);
   // Many lines at once overflow the cache if they are long, and its sets if pixels lie a power of two apart.
   const std::int64_t line_bytes = geometry.axes[1].input * geometry.channels * kFloatBytes;
-  const bool crowds_cache = line_bytes > problem.machine.l2_bytes / 32 || geometry.channels % 256 == 0;
+  const bool crowds_cache = line_bytes > problem.machine.l2_bytes / 16 || geometry.channels % 256 == 0;
   std::vector<SlidingKernel> suitable;
   for (const SlidingKernel& kernel : std::span(family.sliding, family.sliding_count)) {
     const auto suits = [&](const SlidingAxis& axis) {

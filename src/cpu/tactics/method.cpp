@@ -50,7 +50,7 @@ struct Effort {
 };
 
 /// A step of a tile is bound by its arithmetic, by its loads, or by the latency of a multiply-add.
-Effort effort_of(Method method, double height, double width, const Machine& machine) {
+Effort effort_of(Method method, bool paired, double height, double width, const Machine& machine) {
   const auto step = [&](double arithmetic, double latency) {
     return std::max({arithmetic, height + width + 1, latency});
   };
@@ -61,6 +61,9 @@ Effort effort_of(Method method, double height, double width, const Machine& mach
     case Method::bf16:
       return {step(sums, 12) / 2, 2, 2, 6};
     case Method::int16:
+      if (paired) {
+        return {std::max(0.7 * sums, height + width + 2) / 2, 5, 6, 20};
+      }
       // Below AVX-512, an addition follows each multiplication.
       return {step(machine.isa == Isa::avx512 ? sums : 1.3 * sums, 8) / 2, 4, 5, 14};
     case Method::bf16_weights:
@@ -120,6 +123,11 @@ bool is_worthwhile(Method method, std::int64_t depth, std::int64_t columns, cons
   }
 }
 
+bool pairs_integers(std::int64_t depth, std::int64_t columns, const Machine& machine) {
+  return machine.separate_adders && kernels<Int16Kernels>(machine.isa).multiply_paired != nullptr &&
+         depth >= 48 && columns > machine.lanes();
+}
+
 double product_seconds(Method method, double rows, std::int64_t depth, std::int64_t segments,
                        std::int64_t columns, const Machine& machine) {
   const auto depth_vectors = static_cast<double>(segments * ceil_div(depth / segments, machine.lanes()));
@@ -131,11 +139,13 @@ double product_seconds(Method method, double rows, std::int64_t depth, std::int6
   const ProductKernels& product = kernels<ProductKernels>(machine.isa);
   const auto vectors = static_cast<double>(ceil_div(columns, machine.lanes()));
   const double panels = std::ceil(vectors / product.panel_vectors);
-  const double tiles = std::ceil(
-      rows / (method == Method::paired ? kernels<PairedKernels>(machine.isa).tile_rows : product.tile_rows));
+  const bool paired =
+      method == Method::paired || (method == Method::int16 && pairs_integers(depth, columns, machine));
+  const double tiles =
+      std::ceil(rows / (paired ? kernels<PairedKernels>(machine.isa).tile_rows : product.tile_rows));
   const double height = rows / tiles;
   const double width = vectors / panels;
-  const Effort effort = effort_of(method, height, width, machine);
+  const Effort effort = effort_of(method, paired, height, width, machine);
   const double tile = effort.term * static_cast<double>(depth) + effort.sum * height * width + 16 +
                       4 * static_cast<double>(segments);
   return Machine::seconds_for_vectors(panels * (tiles * tile + 80) +

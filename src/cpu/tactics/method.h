@@ -44,6 +44,9 @@ bool is_available(Method method, Isa isa);
 /// Whether the method can take such a matrix, and beat plain panels at some number of rows.
 bool is_worthwhile(Method method, std::int64_t depth, std::int64_t columns, const Machine& machine);
 
+/// Whether Method::int16 gains from pairing terms, as Method::paired does.
+bool pairs_integers(std::int64_t depth, std::int64_t columns, const Machine& machine);
+
 /// The size of one packed weight.
 inline std::int64_t weight_bytes(Method method) {
   return precision_of(method) == Precision::fp32 ? kFloatBytes : kFloatBytes / 2;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "base/arithmetic.h"
@@ -22,19 +23,31 @@ class NarrowMultiplier : public Multiplier {
   }
 
  protected:
-  /// Each panel has `extra_rows` before its weights, and all come after `header` floats.
+  /// How the weights lie. A panel has `extra_rows`, and then `rows_per_step` for each of the `steps` of a
+  /// sum.
+  struct Packing {
+    std::int64_t steps = 0;
+    std::int64_t rows_per_step = 1;
+    std::int64_t extra_rows = 0;
+    std::int64_t header = 0;  ///< floats before the first panel
+  };
+
   NarrowMultiplier(const std::vector<Segment>& segments, std::int64_t columns, std::int64_t usual_rows,
-                   const Machine& machine, std::int64_t extra_rows = 0, std::int64_t header = 0)
-      : Multiplier(cut_into_panels(columns, machine), extra_rows + ceil_div(depth_of(segments), 2),
-                   machine.lanes(), header),
+                   const Machine& machine, const Packing& packing)
+      : Multiplier(cut_into_panels(columns, machine),
+                   packing.extra_rows + packing.steps * packing.rows_per_step, machine.lanes(),
+                   packing.header),
+        packing_(packing),
         depth_(depth_of(segments)),
         segments_(cut_segments(segments, {0, depth_})),
         row_stride_(NarrowRows::stride_for(depth_)) {
-    for_each_block({0, ceil_div(depth_, 2)}, block_depth(usual_rows, machine), [&](Range words) {
-      blocks_.push_back({words.begin, words.size()});
-    });
+    for_each_block({0, packing.steps}, ceil_div(block_depth(usual_rows, machine), packing.rows_per_step),
+                   [&](Range steps) {
+                     blocks_.push_back({steps.begin, steps.size()});
+                   });
   }
 
+  const Packing& packing() const { return packing_; }
   std::int64_t depth() const { return depth_; }
   NarrowRows rows_in(float* scratch) const { return {scratch, row_stride_}; }
 
@@ -46,7 +59,7 @@ class NarrowMultiplier : public Multiplier {
 
   /// Makes `product`, a copy of `whole`, each block of the sum in turn, and calls `multiply(is_last)`.
   template <class Multiply>
-  void for_each_part(Product& product, const Product& whole, std::int64_t panel, const float* weights,
+  void for_each_part(Product& product, const Product& whole, std::int64_t panel, const float* packed,
                      const float* scratch, const Multiply& multiply) const {
     product.columns = panels()[panel].size();
     product.a = scratch;
@@ -57,24 +70,26 @@ class NarrowMultiplier : public Multiplier {
     for (const Segment& block : blocks_) {
       const bool is_last = &block == &blocks_.back();
       product.segments = &block;
-      product.b = weights + block.offset * product.b_stride;
-      select_block(product, whole, block.offset == 0, is_last, block.length);
+      product.b = packed + start_of(panel) +
+                  (packing_.extra_rows + block.offset * packing_.rows_per_step) * product.b_stride;
+      select_block(product, whole, block.offset == 0, is_last, block.length * packing_.rows_per_step);
       multiply(is_last);
     }
   }
 
  private:
+  Packing packing_;
   std::int64_t depth_;
   std::vector<Segment> segments_;
   std::int64_t row_stride_;
-  std::vector<Segment> blocks_;  ///< of a narrowed row
+  std::vector<Segment> blocks_;  ///< of steps
 };
 
 class Bf16Multiplier final : public NarrowMultiplier {
  public:
   Bf16Multiplier(const std::vector<Segment>& segments, std::int64_t columns, std::int64_t usual_rows,
                  const Machine& machine)
-      : NarrowMultiplier(segments, columns, usual_rows, machine),
+      : NarrowMultiplier(segments, columns, usual_rows, machine, {ceil_div(depth_of(segments), 2)}),
         kernels_(kernels<Bf16Kernels>(machine.isa)) {}
 
   void pack(const Columns& columns, float* packed) const override {
@@ -94,7 +109,7 @@ class Bf16Multiplier final : public NarrowMultiplier {
   void multiply(const Product& whole, std::int64_t panel, const float* packed,
                 float* scratch) const override {
     Product product = whole;
-    for_each_part(product, whole, panel, packed + start_of(panel), scratch,
+    for_each_part(product, whole, panel, packed, scratch,
                   [&](bool /*is_last*/) { kernels_.multiply(product); });
   }
 
@@ -102,14 +117,15 @@ class Bf16Multiplier final : public NarrowMultiplier {
   const Bf16Kernels& kernels_;
 };
 
-/// The packed form is the factor of each term, and then for each panel its scales and its weights. The
-/// scratch holds the rows, and then their scales.
+/// The packed form is the factor of each term, and then for each panel its scales, its cross terms and its
+/// weights. The scratch holds the rows, their scales and their cross terms. Pairing changes no result, so it
+/// is no tactic of its own.
 class Int16Multiplier final : public NarrowMultiplier {
  public:
   Int16Multiplier(const std::vector<Segment>& segments, std::int64_t columns, std::int64_t usual_rows,
                   const Machine& machine)
-      : NarrowMultiplier(segments, columns, usual_rows, machine, 1,
-                         round_up(depth_of(segments), kWordsInLine)),
+      : NarrowMultiplier(segments, columns, usual_rows, machine,
+                         packing_for(depth_of(segments), columns, machine)),
         kernels_(kernels<Int16Kernels>(machine.isa)) {}
 
   void pack(const Columns& columns, float* packed) const override {
@@ -121,28 +137,51 @@ class Int16Multiplier final : public NarrowMultiplier {
   }
 
   std::int64_t scratch_floats(std::int64_t rows) const override {
-    return NarrowMultiplier::scratch_floats(rows) + round_up(rows, kWordsInLine);
+    return NarrowMultiplier::scratch_floats(rows) + 2 * round_up(rows, kWordsInLine);
   }
 
   void prepare(const Product& product, const float* packed, float* scratch) const override {
     kernels_.narrow_rows(with_segments(product), packed, rows_in(scratch), scales_in(scratch, product.rows));
+    if (is_paired()) {
+      kernels_.sum_cross_terms(rows_in(scratch), product.rows, packing().steps,
+                               cross_terms_in(scratch, product.rows));
+    }
   }
 
   void multiply(const Product& whole, std::int64_t panel, const float* packed,
                 float* scratch) const override {
-    ScaledProduct product = {whole, nullptr, packed + start_of(panel)};
-    for_each_part(product, whole, panel, product.column_scales + width_of(panel), scratch, [&](bool is_last) {
+    const float* const scales = packed + start_of(panel);
+    PairedScaledProduct product = {{whole, nullptr, scales},
+                                   packing().steps,
+                                   cross_terms_in(scratch, whole.rows),
+                                   reinterpret_cast<const std::int32_t*>(scales + width_of(panel))};
+    for_each_part(product, whole, panel, packed, scratch, [&](bool is_last) {
       product.row_scales = is_last ? scales_in(scratch, whole.rows) : nullptr;
-      kernels_.multiply(product);
+      if (is_paired()) {
+        kernels_.multiply_paired(product);
+      } else {
+        kernels_.multiply(product);
+      }
     });
   }
 
  private:
+  static Packing packing_for(std::int64_t depth, std::int64_t columns, const Machine& machine) {
+    const std::int64_t words_per_step = pairs_integers(depth, columns, machine) ? 3 : 1;
+    return {ceil_div(depth, 2 * words_per_step), words_per_step, 2, round_up(depth, kWordsInLine)};
+  }
+
+  bool is_paired() const { return packing().rows_per_step == 3; }
+
   float* scales_in(float* scratch, std::int64_t rows) const {
     return scratch + NarrowMultiplier::scratch_floats(rows);
   }
 
-  /// What makes each column as long as the sums allow, while its largest weight fits 16 bits.
+  std::int32_t* cross_terms_in(float* scratch, std::int64_t rows) const {
+    return reinterpret_cast<std::int32_t*>(scales_in(scratch, rows) + round_up(rows, kWordsInLine));
+  }
+
+  /// What makes each column as long as the sums allow, while no weight is too large.
   static std::vector<float> gains_of(ScaledPanel& panel) {
     std::vector<float> gains(panel.width, std::numeric_limits<float>::min());
     for (std::int64_t k = 0; k < panel.depth(); ++k) {
@@ -150,25 +189,38 @@ class Int16Multiplier final : public NarrowMultiplier {
                              [](float weight, float largest) { return std::max(std::abs(weight), largest); });
     }
     std::ranges::transform(panel.column_squares(), gains, gains.begin(), [](double squares, double largest) {
-      const double gain = std::min(Int16Kernels::kColumnLength / std::sqrt(squares),
-                                   std::numeric_limits<std::int16_t>::max() / largest);
+      const double gain =
+          std::min(Int16Kernels::kColumnLength / std::sqrt(squares), Int16Kernels::kLargestWeight / largest);
       return squares > 0 ? static_cast<float>(gain) : 1;
     });
     return gains;
   }
 
-  static void pack_panel(ScaledPanel& panel, float* to) {
+  void pack_panel(ScaledPanel& panel, float* to) const {
+    const std::int64_t width = panel.width;
     const std::vector<float> gains = gains_of(panel);
     std::ranges::transform(panel.scales, gains, to, std::divides());
-    auto* const pairs = reinterpret_cast<std::int16_t*>(to + panel.width);
+    const auto halves_of = [&](std::int64_t step, std::int64_t member) {
+      return reinterpret_cast<std::int16_t*>(
+          to + (packing().extra_rows + step * packing().rows_per_step + member) * width);
+    };
     for (std::int64_t k = 0; k < panel.depth(); ++k) {
       const std::span<const float> row = panel.row(k);
-      for (std::int64_t column = 0; column < panel.width; ++column) {
+      std::int16_t* const halves = halves_of(k / 2 % packing().steps, k / 2 / packing().steps) + k % 2;
+      for (std::int64_t column = 0; column < width; ++column) {
         const float weight = row[column] * gains[column];
-        pairs[(k / 2 * panel.width + column) * 2 + k % 2] =
-            static_cast<std::int16_t>(weight + std::copysign(0.5F, weight));
+        halves[2 * column] = static_cast<std::int16_t>(weight + std::copysign(0.5F, weight));
       }
     }
+    std::vector<std::uint32_t> cross_terms(width);
+    for (std::int64_t step = 0; is_paired() && step < packing().steps; ++step) {
+      const std::int16_t* const first = halves_of(step, 0);
+      const std::int16_t* const second = halves_of(step, 1);
+      for (std::int64_t half = 0; half < 2 * width; ++half) {
+        cross_terms[half / 2] += static_cast<std::uint32_t>(first[half] * second[half]);
+      }
+    }
+    std::memcpy(to + width, cross_terms.data(), width * sizeof(float));
   }
 
   const Int16Kernels& kernels_;
