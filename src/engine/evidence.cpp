@@ -65,6 +65,9 @@ bool has_nothing_finite(const std::vector<Tensor>& results) {
 /// The error of one result over the samples of a batch.
 class ErrorTally {
  public:
+  /// float32's bound is promised for the plain relative error.
+  explicit ErrorTally(Precision precision) : by_spread_(precision != Precision::fp32) {}
+
   void add(const Tensor& result, const Tensor& expected, Demand demand) {
     ++count_;
     if (result.shape() != expected.shape()) {
@@ -74,7 +77,7 @@ class ErrorTally {
     } else {
       Deviation deviation;
       deviation.add(result, expected);
-      squares_ += std::pow(deviation.relative(), 2);
+      squares_ += std::pow(by_spread_ ? deviation.relative_to_spread() : deviation.relative(), 2);
     }
   }
 
@@ -84,6 +87,7 @@ class ErrorTally {
   }
 
  private:
+  bool by_spread_;
   Deviation small_;
   double squares_ = 0;
   int count_ = 0;
@@ -286,7 +290,7 @@ std::optional<std::vector<Tensor>> Evidence::try_run(Rehearsal& build, const Sam
 
 std::vector<double> Evidence::errors_of(Rehearsal& build, const Batch& batch,
                                         std::span<const Sample> samples) const {
-  std::vector<ErrorTally> tallies(demands_.size());
+  std::vector<ErrorTally> tallies(demands_.size(), ErrorTally(precision_));
   std::vector<double> errors(demands_.size(), std::numeric_limits<double>::infinity());
   for (std::size_t at = 0; at < samples.size(); ++at) {
     const std::optional<std::vector<Tensor>> results = try_run(build, samples[at]);

@@ -20,9 +20,12 @@ constexpr int kMostSearches = 4;
 /// No rounding explains an error of this many times the tolerance; an overflow does.
 constexpr double kRuinous = 10;
 
+std::string describe_harm(double error) {
+  return std::isfinite(error) ? "an error of " + format_error(error) : "NaN or infinity";
+}
+
 std::string reason_for(const Culprit& culprit) {
-  const std::string harm = std::isfinite(culprit.error) ? "an error of " + format_error(culprit.error)
-                                                        : std::string("NaN or infinity");
+  const std::string harm = describe_harm(culprit.error);
   return culprit.group == 1
              ? "it causes " + harm
              : fmt::format("it is one of {} layers that together cause {}", culprit.group, harm);
@@ -54,10 +57,10 @@ class Inquiry {
     }
     check.error = worst_error();
     if (check.error > charge_.tolerance) {
-      warn(fmt::format("The error of {} is over the tolerance of {:.2g}, and no layer that the guard may "
-                       "change is to blame.",
-                       format_error(check.error), charge_.tolerance),
-           check);
+      setting_.warn(check.notes.emplace_back(
+          fmt::format("The error in {} is {}, over the tolerance of {:.2g}, and no layer that the guard may "
+                      "change is to blame.",
+                      charge_.subject, format_error(check.error), charge_.tolerance)));
     }
     for (const auto& [suspect, reason] : reasons_) {
       check.fallbacks.push_back({charge_.suspects[suspect].name, charge_.remedy, reason});
@@ -162,18 +165,15 @@ class Inquiry {
     if (!culprits.empty() && costly <= affordable) {
       check.unguarded_error = std::max(check.unguarded_error, errors_[batch]);
       spare(culprits, " on inputs from " + name);
-    } else {
-      warn(fmt::format(
-               "Inputs from {} ruin the results in {}, but the model seems to be meant for smaller ones. "
-               "If it is not, give samples.",
-               name, charge_.subject),
-           check);
+      return;
     }
-  }
-
-  void warn(const std::string& note, PrecisionCheck& check) const {
-    check.notes.push_back(note);
-    setting_.warn(note);
+    const std::string& note =
+        check.notes.emplace_back(fmt::format("Inputs from {} give {} in {}, but the model seems to be meant "
+                                             "for smaller ones. If it is not, give samples.",
+                                             name, describe_harm(errors_[batch]), charge_.subject));
+    if (std::isinf(errors_[batch])) {
+      setting_.warn(note);
+    }
   }
 
   /// By the quickest of a few runs, in turns. The spared layers are not tuned, so it errs on the high side.

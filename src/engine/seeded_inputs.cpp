@@ -12,12 +12,22 @@
 namespace strop {
 namespace {
 
-constexpr std::array<std::int64_t, 4> kGuessedSizes = {64, 224, 16, 1};
+struct SizeGuess {
+  std::int64_t usual = 1;
+  /// For a size that only a mask has. A decoder's spans both the past and the new tokens.
+  std::int64_t of_mask = usual;
+};
+
+constexpr std::array<SizeGuess, 5> kSizeGuesses = {{{64}, {64, 128}, {224}, {16}, {1}}};
 constexpr double kMostSeededElements = 1 << 28;
 constexpr std::int64_t kMostParameters = 4;
 
+bool is_mask(const Port& input) {
+  return to_lower(input.name).find("mask") != std::string::npos;
+}
+
 /// A batch is one picture or sequence, but many rows.
-Bindings with_guesses(const Graph& graph, Bindings bindings, std::int64_t guess) {
+Bindings with_guesses(const Graph& graph, Bindings bindings, SizeGuess guess) {
   for (const Port& input : graph.inputs()) {
     const Dims& shape = input.value->shape;
     const bool has_batch = shape.size() > 2 || (shape.size() == 2 && !shape.back().is_constant());
@@ -25,10 +35,12 @@ Bindings with_guesses(const Graph& graph, Bindings bindings, std::int64_t guess)
       bindings.try_emplace(*batch, 1);
     }
   }
-  for (const Port& input : graph.inputs()) {
+  std::vector<Port> inputs = graph.inputs();
+  std::ranges::stable_sort(inputs, {}, is_mask);
+  for (const Port& input : inputs) {
     for (const Dim& size : input.value->shape) {
       for (const SymbolId symbol : size.symbols()) {
-        bindings.try_emplace(symbol, guess);
+        bindings.try_emplace(symbol, is_mask(input) ? guess.of_mask : guess.usual);
       }
     }
   }
@@ -70,13 +82,12 @@ class Seeder {
   void fill(const Port& input, std::span<float> values) {
     const DType dtype = input.value->dtype;
     const std::int64_t rows = rows_indexed_by(*input.value);
-    const bool is_mask = to_lower(input.name).find("mask") != std::string::npos;
-    const bool is_signal = !is_mask && std::ssize(values) > kMostParameters;
+    const bool is_signal = !is_mask(input) && std::ssize(values) > kMostParameters;
     if (is_signal && rows > 0) {
       uniform(0, static_cast<float>(rows - 1), values);
     } else if (is_signal && (dtype == DType::u8 || dtype == DType::i8)) {
       uniform(dtype == DType::u8 ? 0 : -128, dtype == DType::u8 ? 255 : 127, values);
-    } else if (is_mask || !is_float(dtype)) {
+    } else if (is_mask(input) || !is_float(dtype)) {
       std::ranges::fill(values, 1.0F);
     } else if (!is_signal) {
       uniform(0.5F, 1.5F, values);
@@ -106,7 +117,7 @@ std::string_view name_of(Spread spread) {
 
 std::vector<std::vector<Shape>> shapes_to_try(const Graph& graph, const Bindings& known) {
   std::vector<std::vector<Shape>> tries;
-  for (const std::int64_t guess : kGuessedSizes) {
+  for (const SizeGuess guess : kSizeGuesses) {
     const Bindings bindings = with_guesses(graph, known, guess);
     std::vector<Shape> shapes;
     double elements = 0;

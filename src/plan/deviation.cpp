@@ -22,6 +22,7 @@ void add_elements(const Tensor& result, const Tensor& reference, Deviation& tota
       total.squared_difference += (got - wanted) * (got - wanted);
       total.squared_result += got * got;
       total.squared_reference += wanted * wanted;
+      total.reference_sum += wanted;
       total.largest_difference = std::max(total.largest_difference, std::abs(got - wanted));
       total.largest_result = std::max(total.largest_result, std::abs(got));
       ++total.compared;
@@ -61,6 +62,13 @@ double Deviation::relative() const {
   // Against nothing but zeros, the whole of any result is error.
   const double size = squared_reference > 0 ? squared_reference : squared_difference;
   return size > 0 ? std::sqrt(squared_difference / size) : 0;
+}
+
+double Deviation::relative_to_spread() const {
+  constexpr double kLeastShare = 1.0 / 9;
+  const double norms = squared_reference * static_cast<double>(compared);
+  const double share = norms > 0 ? 1 - reference_sum * reference_sum / norms : 1;
+  return relative() / std::sqrt(std::max(share, kLeastShare));
 }
 
 double Deviation::cosine() const {

@@ -11,6 +11,7 @@ struct Deviation {
   double squared_difference = 0;
   double squared_result = 0;
   double squared_reference = 0;
+  double reference_sum = 0;
   double largest_difference = 0;
   double largest_result = 0;  ///< in magnitude
   std::int64_t compared = 0;
@@ -28,6 +29,10 @@ struct Deviation {
 
   /// The L2 norm of the difference over that of the reference; infinity if an element is spoiled.
   double relative() const;
+
+  /// As `relative`, against the references less their mean. An offset that they all share, as logits often
+  /// do, would hide the error; but near-constant references still count for a third of their norm.
+  double relative_to_spread() const;
 
   /// Of the angle between results and references; 1 if both are zero.
   double cosine() const;

@@ -163,7 +163,7 @@ TEST_F(Guarding, DoesNotGiveUpANormalisedModelForInputsThatItIsNotMeantFor) {
   }
   const PrecisionCheck check = guard(x);
   EXPECT_THAT(check.fallbacks, IsEmpty());
-  EXPECT_THAT(warnings_, ElementsAre(StartsWith("Inputs from 0 to 255 ruin")));
+  EXPECT_THAT(warnings_, ElementsAre(StartsWith("Inputs from 0 to 255 give NaN")));
 }
 
 TEST_F(Guarding, HoldsAModelThatScalesItsInputsDownToLargeOnes) {
@@ -179,6 +179,13 @@ TEST_F(Guarding, HoldsAModelThatScalesItsInputsDownToLargeOnes) {
 TEST_F(Guarding, JudgesAnIndexByItsScores) {
   Value* scores = dense(normalized(dense(rows(), "first", 1000)), "second");
   EXPECT_THAT(guard(builder_.emit(op::ArgExtreme{.axis = 1}, {scores})).fallbacks, names_only("norm"));
+}
+
+TEST_F(Guarding, AnOffsetDoesNotHideAnError) {
+  Value* ruined = normalized(dense(rows(), "first", 1000));
+  builder_.set_sources({"offset"});
+  setting_.samples = {{noise({4, kWidth})}};
+  EXPECT_THAT(guard(builder_.add(ruined, 200.0)).fallbacks, names_only("norm"));
 }
 
 TEST_F(Guarding, FindsTheOneSampleThatOverflows) {

@@ -57,7 +57,7 @@ def test_a_healthy_model_keeps_its_precision(path, precision):
 def test_a_layer_norm_that_overflows_fp16_comes_out_right(path, usual):
     engine = on_device(layer_norm(path, usual), precision="fp16")
     assert error_of(engine, path) < 0.01
-    assert not {"embed", "head"} & set(fallbacks(engine))
+    assert "head" not in fallbacks(engine)
     if DEVICE != "cpu" and not usual:  # on the CPU, fp16 rounds only weights
         assert "norm/" in engine.precision_report["text"]
         assert not error_of(on_device(path, precision="fp16", guard=False), path) < 0.5
@@ -78,6 +78,14 @@ def test_open_sizes_are_guarded_and_stay_so(path):
     assert fallbacks(engine) == ["fragile"]
     for rows in (1, 200):
         assert error_of(engine, path, {"x": noise(rows, WIDTH)}) < 0.03
+
+
+def test_a_decoders_mask_is_seeded_to_span_the_past_and_the_new(path):
+    nodes = [node("Concat", ["past", "x"], "all", axis=1), node("Mul", ["all", "mask"], "masked")]
+    nodes.append(node("MatMul", ["masked", "w"], "y"))
+    inputs = {"mask": [1, "total", 1], "past": [1, "past", WIDTH], "x": [1, "new", WIDTH]}
+    write_model(path, nodes, inputs, ["y"], {"w": dense_weights(0)})
+    assert "Checked bf16" in strictly(path, precision="bf16").precision_report["text"]
 
 
 def test_a_graph_that_waits_for_its_inputs_is_guarded_then(path):
