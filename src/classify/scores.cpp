@@ -23,9 +23,19 @@ const Node* deciding_node(const Value* value) {
 
 bool ends_in_sigmoid(const Node& node) {
   const auto* const chain = node.as<op::Elementwise>();
-  const Program& program = chain != nullptr ? chain->program : node.epilogue;
+  const auto* const byte_chain = node.as<op::IntegerElementwise>();
+  std::vector<Instruction> program = node.epilogue.instructions;
+  if (chain != nullptr || byte_chain != nullptr) {
+    program = (chain != nullptr ? chain->program : byte_chain->program).instructions;
+  }
+  // A quantisation is a division, the rounding, and steps that move and bound the result.
+  const auto rounding =
+      std::ranges::find(program.rbegin(), program.rend(), Function::round, &Instruction::function);
+  if (program.rend() - rounding > 2) {
+    program.erase(rounding.base() - 2, program.end());
+  }
   if (!program.empty()) {
-    return program.instructions.back().function == Function::sigmoid;
+    return program.back().function == Function::sigmoid;
   }
   const auto* const apply = node.as<op::Apply>();
   return apply != nullptr && apply->function == Function::sigmoid;
@@ -50,7 +60,8 @@ std::optional<bool> gives_logits(const Engine& engine) {
   if (ends_in_sigmoid(*node)) {
     return false;
   }
-  return holds_any<op::MatMul, op::Conv>(node->op) ? std::optional(true) : std::nullopt;
+  return holds_any<op::MatMul, op::Conv>(node->op) || is_integer_product(node->op) ? std::optional(true)
+                                                                                   : std::nullopt;
 }
 
 std::vector<float> real_scores(const Tensor& result, const TensorInfo& output, std::int64_t place,

@@ -62,10 +62,15 @@ class Chainer {
         buffers_(buffers),
         machine_(machine),
         readers_(buffers.size()),
+        element_sizes_(buffers.size(), sizeof(float)),
         taken_(layers_.size()) {
     for (int layer = 0; layer < std::ssize(layers_); ++layer) {
       for (const int buffer : layers_[layer].use.reads) {
         readers_[buffer].push_back(layer);
+      }
+      if (bands_of(layers_[layer]) != nullptr && !layers_[layer].description.outputs.empty()) {
+        element_sizes_[layers_[layer].outputs[0].buffer] =
+            size_of(layers_[layer].description.outputs[0].dtype);
       }
     }
   }
@@ -85,11 +90,16 @@ class Chainer {
   }
 
  private:
-  /// Whether the layout is all of a temporary buffer, in order.
+  /// For a layout in a buffer that is written in bands.
+  std::size_t bytes_of(const Layout& layout) const {
+    return element_count(layout.shape) * element_sizes_[layout.buffer];
+  }
+
+  /// Whether the layout is all of such a buffer, which is temporary, in order.
   bool is_whole(const Layout& layout) const {
     const Buffer& buffer = buffers_[layout.buffer];
     return buffer.kind == Buffer::Kind::temporary && permits(Access::dense, layout) &&
-           element_count(layout.shape) * sizeof(float) == buffer.bytes;
+           bytes_of(layout) == buffer.bytes;
   }
 
   /// The layer as the chain's next link, if all that it reads of the chain comes in bands.
@@ -100,7 +110,7 @@ class Chainer {
       return std::nullopt;
     }
     Link link = {*bands, layer.outputs[0].buffer,
-                 element_count(layer.outputs[0].shape) * kFloatBytes / bands->rows};
+                 static_cast<std::int64_t>(bytes_of(layer.outputs[0])) / bands->rows};
     if (chain.links.empty()) {
       return link;
     }
@@ -251,9 +261,11 @@ class Chainer {
       layer.steps.clear();
       taken_[index] = true;
     }
+    const std::vector<Type>& inputs = joined.description.inputs;
+    const std::size_t first_size = inputs.empty() ? sizeof(float) : size_of(inputs[0].dtype);
     joined.description.activation_bytes =
-        sizeof(float) * (element_count(layers_[chain.layers[0]].inputs[0].shape) +
-                         element_count(layers_[chain.layers.back()].outputs[0].shape));
+        element_count(layers_[chain.layers[0]].inputs[0].shape) * first_size +
+        bytes_of(layers_[chain.layers.back()].outputs[0]);
     const int last = chain.layers.back();
     const auto shared = std::make_shared<const Chain>(std::move(chain));
     const auto run = [shared, scratch](std::int64_t task, const Frame& frame) {
@@ -269,6 +281,7 @@ class Chainer {
   const std::vector<Buffer>& buffers_;
   const Machine& machine_;
   std::vector<std::vector<int>> readers_;  ///< by buffer, in order
+  std::vector<std::size_t> element_sizes_;
   std::vector<bool> taken_;
 };
 

@@ -29,7 +29,8 @@ struct ConstantUses {
       for (const Value* output : node->outputs) {
         varies[output->index] = node_varies;
       }
-      const bool has_weights = holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Recurrent>(node->op);
+      const bool has_weights = holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Recurrent>(node->op) ||
+                               is_integer_product(node->op);
       for (std::size_t index = 0; index < node->inputs.size(); ++index) {
         if (const std::optional<Tensor>& constant = node->inputs[index]->constant) {
           const bool is_packed = has_weights && index == 1 && node_varies &&

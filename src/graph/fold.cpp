@@ -29,6 +29,12 @@ bool is_worth_keeping(const std::vector<Tensor>& inputs, const std::vector<Type>
   });
 }
 
+/// What may be the weights of an integer layer. The passes fold those that turn out not to be.
+bool dequantizes_weights(const Node& node) {
+  return node.as<op::Dequantize>() != nullptr && is_byte(node.inputs[0]->dtype) &&
+         node.inputs[0]->rank() >= 2;
+}
+
 std::optional<DType> dtype_of_integer_product(const Op& op) {
   if (const auto* conv = std::get_if<op::IntegerConv>(&op)) {
     return conv->dtype;
@@ -65,7 +71,7 @@ std::optional<std::vector<Tensor>> fold(const Node& node, const std::vector<Type
     }
     inputs.push_back(*input->constant);
   }
-  if (holds_any<op::Random, op::If, op::Loop>(node.op) ||
+  if (holds_any<op::Random, op::If, op::Loop>(node.op) || dequantizes_weights(node) ||
       (!is_dynamic(node.op) && !symbols_in(node.op).empty())) {
     return std::nullopt;
   }

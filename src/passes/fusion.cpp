@@ -151,29 +151,59 @@ class Grouping {
   std::unordered_map<const Node*, Group*> group_of_;
 };
 
-Value* build_group(const Group& group, Builder& builder) {
-  BoundProgram bound = write_program(group.nodes, group.last->output(),
-                                     group.host != nullptr ? group.host->output() : nullptr);
+/// The Cast to bytes that alone reads `x`, if there is one.
+Node* narrowing_of(const Value* x) {
+  Node* user = x->has_one_use() ? x->users[0] : nullptr;
+  return user != nullptr && user->as<op::Cast>() != nullptr && is_byte(user->output()->dtype) ? user
+                                                                                              : nullptr;
+}
+
+/// The bytes that `x` is a Cast of, if it has this shape; otherwise `x`.
+Value* before_widening(Value* x, const Dims& shape) {
+  const Node* cast = produced_by<op::Cast>(x);
+  return cast != nullptr && is_byte(cast->inputs[0]->dtype) && x->shape == shape ? cast->inputs[0] : x;
+}
+
+/// In a graph that is `on_bytes`, a group takes in the Casts from and to bytes around it, unless it is the
+/// epilogue of a float layer.
+Patch build_group(const Group& group, bool on_bytes, Builder& builder) {
+  Value* result = group.last->output();
+  BoundProgram bound =
+      write_program(group.nodes, result, group.host != nullptr ? group.host->output() : nullptr);
+  const bool takes_bytes = group.host != nullptr ? is_integer_product(group.host->op) : on_bytes;
   for (Value*& input : bound.inputs) {
     input = builder.cast(input, DType::f32);  // A condition from outside enters as 0 or 1.
+    input = takes_bytes ? before_widening(input, result->shape) : input;
   }
-  if (group.host == nullptr) {
-    return builder.graph().add_node(op::Elementwise{bound.program}, bound.inputs)->output();
+  if (const Node* narrowing = takes_bytes ? narrowing_of(result) : nullptr) {
+    result = narrowing->output();
   }
-  std::vector<Value*> inputs = group.host->inputs;
-  inputs.insert(inputs.end(), bound.inputs.begin() + 1, bound.inputs.end());
-  return builder.graph().add_node(group.host->op, inputs, {}, bound.program)->output();
+  const Node* fused = nullptr;
+  if (group.host != nullptr) {
+    std::vector<Value*> inputs = group.host->inputs;
+    inputs.insert(inputs.end(), bound.inputs.begin() + 1, bound.inputs.end());
+    const Op op = takes_bytes ? with_dtype(group.host->op, result->dtype) : group.host->op;
+    fused = builder.graph().add_node(op, inputs, {}, bound.program);
+  } else if (is_byte(result->dtype) || std::ranges::any_of(bound.inputs, is_byte, &Value::dtype)) {
+    fused = builder.graph().add_node(op::IntegerElementwise{bound.program, result->dtype}, bound.inputs);
+  } else {
+    fused = builder.graph().add_node(op::Elementwise{bound.program}, bound.inputs);
+  }
+  Patch patch;
+  patch.replacements.push_back({result, fused->output()});
+  return patch;
 }
 
 }  // namespace
 
 Rules fusion_rules(const Graph& graph) {
   const auto grouping = std::make_shared<const Grouping>(graph);
-  const auto fuse = [grouping](bool as_epilogue) {
+  const auto fuse = [grouping, on_bytes = multiplies_bytes(graph)](bool as_epilogue) {
     return [=](Node& node, Builder& builder) {
       const Group* group = grouping->group_ending_in(node);
-      return group != nullptr && (group->host != nullptr) == as_epilogue ? Patch(build_group(*group, builder))
-                                                                         : Patch();
+      return group != nullptr && (group->host != nullptr) == as_epilogue
+                 ? build_group(*group, on_bytes, builder)
+                 : Patch();
     };
   };
   return {{"fuse an epilogue", fuse(true)}, {"fuse an element-wise program", fuse(false)}};

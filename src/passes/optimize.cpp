@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "passes/query.h"
 #include "passes/rules.h"
 #include "reference/evaluate.h"
 
@@ -19,6 +20,13 @@ Rules basic_rules_and(std::initializer_list<Rules> own) {
 
 void widen(Rewriter& rewriter) {
   rewriter.sweep(widening_rules());
+}
+
+void find_integer_layers(Rewriter& rewriter) {
+  rewriter.settle(integer_rules());
+  if (multiplies_bytes(rewriter.graph())) {
+    rewriter.sweep(unsigned_code_rules());
+  }
 }
 
 /// Recognition runs alongside, so that it sees a formula before a factor of it merges with what follows.
@@ -41,7 +49,10 @@ void fold(Rewriter& rewriter) {
 }
 
 void spell_out_quantization(Rewriter& rewriter) {
-  rewriter.settle(basic_rules_and({quantization_rules(), reshape_sinking_rules()}));
+  if (multiplies_bytes(rewriter.graph())) {
+    rewriter.settle(basic_rules_and({byte_movement_rules()}));
+  }
+  rewriter.settle(basic_rules_and({quantization_rules(rewriter.graph()), reshape_sinking_rules()}));
 }
 
 void merge(Rewriter& rewriter) {
@@ -57,8 +68,9 @@ struct Pass {
   void (*run)(Rewriter& rewriter);
 };
 
-constexpr std::array<Pass, 7> kPasses = {{
+constexpr std::array<Pass, 8> kPasses = {{
     {"widen", widen},
+    {"integers", find_integer_layers},
     {"simplify", simplify},
     {"layout", choose_layout},
     {"quantisation", spell_out_quantization},
@@ -78,17 +90,26 @@ enum class Level : std::uint8_t { whole, subgraph };
 
 Graph run_passes(Graph graph, const Log& log, Level level);
 
-void optimize_subgraph(std::shared_ptr<const Graph>& subgraph) {
+/// The subgraph's last inputs are the captures. Those that have become constant, as dequantised weights do,
+/// are copied in.
+void optimize_subgraph(std::shared_ptr<const Graph>& subgraph, std::span<Value* const> captures) {
   Graph copy = specialize(*subgraph, {}, reference::evaluate);
+  const std::span<const Port> ports = std::span(copy.inputs()).last(captures.size());
+  for (std::size_t i = 0; i < captures.size(); ++i) {
+    if (captures[i]->constant && captures[i]->type() == ports[i].value->type()) {
+      copy.replace(ports[i].value, copy.add_constant(*captures[i]->constant));
+    }
+  }
   subgraph = std::make_shared<const Graph>(run_passes(std::move(copy), {}, Level::subgraph));
 }
 
 void optimize_subgraphs(Node& node) {
+  const std::span<Value* const> inputs = node.inputs;
   if (auto* branch = std::get_if<op::If>(&node.op)) {
-    optimize_subgraph(branch->then_branch);
-    optimize_subgraph(branch->else_branch);
+    optimize_subgraph(branch->then_branch, inputs.subspan(1));
+    optimize_subgraph(branch->else_branch, inputs.subspan(1));
   } else if (auto* loop = std::get_if<op::Loop>(&node.op)) {
-    optimize_subgraph(loop->body);
+    optimize_subgraph(loop->body, inputs.subspan(2 + loop->carried_count));
   }
 }
 

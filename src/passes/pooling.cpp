@@ -9,14 +9,6 @@
 namespace strop::passes {
 namespace {
 
-/// Whether no position of the window lies wholly in the padding.
-bool always_reads_input(const Window& window) {
-  return std::ranges::all_of(window, [](const WindowAxis& axis) {
-    return is_unpadded(axis) || (axis.dilation == 1 && is_less(axis.pad_before, axis.size) == true &&
-                                 is_less(axis.pad_after, axis.size) == true);
-  });
-}
-
 Patch pad_in_pooling(Node& node, Builder& builder) {
   const auto* pool = node.as<op::Pool>();
   const auto padded = pool != nullptr ? window_behind_pad(node.inputs[0], pool->window) : std::nullopt;

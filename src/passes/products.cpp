@@ -24,16 +24,21 @@ Patch broadcast_in_product(Node& node, Builder& builder) {
 
 /// A product reads its second operand either way round, so a Transpose of it need not move the last axis.
 Patch transpose_in_product(Node& node, Builder& builder) {
-  const auto* product = node.as<op::MatMul>();
-  if (product == nullptr) {
+  if (!holds_any<op::MatMul, op::IntegerMatMul>(node.op)) {
     return {};
   }
   const int rank = node.inputs[1]->rank();
   if (behind_transposes(node.inputs[1]).order[rank - 2] != rank - 1) {
     return {};
   }
-  Value* b = transposed(builder, node.inputs[1], matrix_transposition(rank));
-  return builder.emit(op::MatMul{!product->transpose_b}, {node.inputs[0], b});
+  Op product = node.op;
+  auto* plain = std::get_if<op::MatMul>(&product);
+  bool& transpose_b =
+      plain != nullptr ? plain->transpose_b : std::get<op::IntegerMatMul>(product).transpose_b;
+  transpose_b = !transpose_b;
+  std::vector<Value*> inputs = node.inputs;
+  inputs[1] = transposed(builder, inputs[1], matrix_transposition(rank));
+  return builder.emit(product, inputs);
 }
 
 /// Weights are a plain matrix, and the axes before a product's last need not be flattened for it.

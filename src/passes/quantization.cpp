@@ -1,5 +1,5 @@
 // Quantize and Dequantize become float arithmetic around a Cast. Between two float layers the Casts then
-// cancel, and the rounding joins the first layer's epilogue.
+// cancel, and the rounding joins the first layer's epilogue. Before an integer layer they stay, for fusion.
 
 #include <algorithm>
 #include <cmath>
@@ -21,12 +21,63 @@ std::optional<Interval> range_of(DType dtype) {
   return is_unsigned(dtype) ? Interval{0, count - 1} : Interval{-count / 2, count / 2 - 1};
 }
 
-Patch spell_out_quantize(Node& node, Builder& builder) {
+/// Whether something reads the integers as they are, or may do.
+bool is_read_as_integers(const Value* integers) {
+  constexpr std::size_t kMostValues = 64;
+  std::vector<const Value*> reached = {integers};
+  for (std::size_t next = 0; next < reached.size() && next < kMostValues; ++next) {
+    for (const Node* user :
+         std::span(reached[next]->users).first(std::min(reached[next]->users.size(), kMostValues))) {
+      if (is_view(user->op)) {
+        reached.push_back(user->output());
+      } else if (!holds_any<op::Cast, op::Dequantize>(user->op)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// Whether a short stretch of element-wise work, which nothing else needs, makes `x` from a node of a kind.
+bool follows_closely(const Value* x, bool (*is_wanted)(const Node&)) {
+  constexpr std::size_t kMostValues = 48;
+  std::vector<const Value*> reached = {x};
+  for (std::size_t next = 0; x->has_one_use() && next < reached.size() && next < kMostValues; ++next) {
+    const Node* node = reached[next]->producer;
+    if (node != nullptr && is_wanted(*node)) {
+      return true;
+    }
+    if (node != nullptr && holds_any<op::Apply, op::Reshape>(node->op)) {
+      std::ranges::copy_if(node->inputs, std::back_inserter(reached), &Value::producer);
+    }
+  }
+  return false;
+}
+
+bool gives_sums(const Node& node) {
+  return is_integer_product(node.op);
+}
+
+/// Whether the node works on bytes, or lies between two products that do, as in attention.
+bool leads_to_byte_program(const Node& node) {
+  return gives_sums(node) || node.as<op::Softmax>() != nullptr ||
+         (node.as<op::Cast>() != nullptr && is_byte(node.inputs[0]->dtype));
+}
+
+/// Where nothing can cancel or fuse, the one kernel of a Quantize is quicker than its arithmetic.
+bool gains_from_spelling(const Node& quantize, bool on_bytes) {
+  if (on_bytes && follows_closely(quantize.inputs[0],
+                                  quantize.output()->users.empty() ? gives_sums : leads_to_byte_program)) {
+    return true;
+  }
+  return !quantize.output()->users.empty() && !(on_bytes && is_read_as_integers(quantize.output()));
+}
+
+Patch spell_out_quantize(Node& node, Builder& builder, bool on_bytes) {
   const std::optional<Interval> range =
       node.as<op::Quantize>() != nullptr ? range_of(node.output()->dtype) : std::nullopt;
-  // Where the integers only leave the graph, nothing can cancel, and one kernel is quicker.
-  if (!range || node.output()->users.empty() || node.inputs[0]->dtype != DType::f32 ||
-      node.inputs[1]->dtype != DType::f32) {
+  if (!range || node.inputs[0]->dtype != DType::f32 || node.inputs[1]->dtype != DType::f32 ||
+      !gains_from_spelling(node, on_bytes)) {
     return {};
   }
   Value* steps = builder.apply(Function::round, builder.divide(node.inputs[0], node.inputs[1]));
@@ -49,11 +100,13 @@ Patch spell_out_dequantize(Node& node, Builder& builder) {
   return builder.multiply(steps, node.inputs[1]);
 }
 
-/// Pooling, resizing and ranking have their fast kernels in float32, which holds small integers exactly.
+/// Resizing, ranking and all but the usual pooling have their fast kernels in float32, which holds small
+/// integers exactly.
 Patch compute_in_floats(Node& node, Builder& builder) {
   const auto* pool = node.as<op::Pool>();
   const auto* resize = node.as<op::Resize>();
-  const bool suits = (pool != nullptr && pool->pooling == op::Pooling::maximum) ||
+  const bool suits = (pool != nullptr && pool->pooling == op::Pooling::maximum &&
+                      (node.output()->dtype != DType::u8 || pool->window.size() > 2)) ||
                      (resize != nullptr && resize->coordinates != op::Coordinates::crop) ||
                      holds_any<op::ArgExtreme, op::TopK>(node.op);
   if (!suits || !range_of(node.inputs[0]->dtype)) {
@@ -138,8 +191,23 @@ class WholeNumbers {
   int visits_left_ = 128;
 };
 
+/// Whether `x` is scaled and shifted, and then meets the sums of an integer product. Only one of two products
+/// can have that in its epilogue, and the other's result had better wait as bytes.
+bool meets_other_sums(const Value* x) {
+  constexpr int kMostSteps = 4;
+  for (int step = 0; step < kMostSteps && x->has_one_use() && x->users[0]->inputs.size() == 2; ++step) {
+    const Node* user = x->users[0];
+    const Value* other = user->inputs[user->inputs[0] == x ? 1 : 0];
+    if (user->as<op::Apply>() == nullptr || !other->constant) {
+      return user->as<op::Apply>() != nullptr && follows_closely(other, gives_sums);
+    }
+    x = user->output();
+  }
+  return false;
+}
+
 /// Whole numbers within an integer type's range come back from it unchanged.
-Patch drop_integer_round_trip(Node& node, Builder& builder) {
+Patch drop_integer_round_trip(Node& node, Builder& builder, bool on_bytes) {
   if (node.as<op::Cast>() == nullptr || node.output()->dtype != DType::f32) {
     return {};
   }
@@ -156,6 +224,10 @@ Patch drop_integer_round_trip(Node& node, Builder& builder) {
     return {};
   }
   Value* x = cast->inputs[0];
+  if (on_bytes && (is_read_as_integers(integers) ||
+                   (follows_closely(x, gives_sums) && meets_other_sums(node.output())))) {
+    return {};
+  }
   const std::optional<Interval> bounds = WholeNumbers().bounds_of(x);
   if (!bounds || !(bounds->low >= range->low && bounds->high <= range->high)) {
     return {};
@@ -185,12 +257,15 @@ Patch merge_whole_shifts(Node& node, Builder& builder) {
 
 }  // namespace
 
-Rules quantization_rules() {
+Rules quantization_rules(const Graph& graph) {
+  const auto knowing_graph = [on_bytes = multiplies_bytes(graph)](Patch (*rule)(Node&, Builder&, bool)) {
+    return [=](Node& node, Builder& builder) { return rule(node, builder, on_bytes); };
+  };
   return {
-      {"spell out a quantize", spell_out_quantize},
+      {"spell out a quantize", knowing_graph(spell_out_quantize)},
       {"spell out a dequantize", spell_out_dequantize},
       {"compute on small integers in floats", compute_in_floats},
-      {"drop a round trip through integers", drop_integer_round_trip},
+      {"drop a round trip through integers", knowing_graph(drop_integer_round_trip)},
       {"merge whole shifts", merge_whole_shifts},
   };
 }

@@ -71,7 +71,8 @@ bool is_view(const Op& op) {
 
 bool takes_epilogue(const Node* node) {
   return node != nullptr &&
-         holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Pool, op::Normalize>(node->op) &&
+         (holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Pool, op::Normalize>(node->op) ||
+          is_integer_product(node->op)) &&
          node->output()->dtype == DType::f32 && node->epilogue.empty();
 }
 
@@ -81,6 +82,12 @@ bool has_constant_weights(const Node* node) {
   }
   const Tensor& weights = *node->inputs[1]->constant;
   return weights.size() > 0 && (node->as<op::MatMul>() == nullptr || weights.rank() == 2);
+}
+
+bool multiplies_bytes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return is_integer_product(node->op) && is_byte(node->inputs[0]->dtype);
+  });
 }
 
 bool is_cheap_to_copy(const Value* constant) {

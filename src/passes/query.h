@@ -41,6 +41,9 @@ bool takes_epilogue(const Node* node);
 /// Whether the node is a Conv, ConvTranspose or MatMul with constant float32 weights, and no epilogue.
 bool has_constant_weights(const Node* node);
 
+/// Whether any node multiplies bytes by bytes.
+bool multiplies_bytes(const Graph& graph);
+
 /// Whether a changed copy of a constant costs little memory: it is small, or the original can be released.
 bool is_cheap_to_copy(const Value* constant);
 

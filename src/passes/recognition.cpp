@@ -51,13 +51,13 @@ Rules activation_rules() {
   const Pattern relu6 = call(Function::clamp, {x + 3.0, 0.0, 6.0});
   const Pattern hard_sigmoid =
       call(Function::clamp, {(x * (1.0 / 6) + 0.5) | ((x + 3.0) * (1.0 / 6)), 0.0, 1.0});
+  const Pattern error = of(Function::erf, (x * std::sqrt(0.5)) | (x / std::sqrt(2.0)));
   const Pattern logistic_divisor = 1.0 + of(Function::exp, x * -1.0);
   return {
       recognise(Function::sigmoid, x, 1.0 / logistic_divisor),
       recognise(Function::silu, x, (x * of(Function::sigmoid, x)) | (x / logistic_divisor)),
       recognise(Function::gelu, x,
-                product_of(x, 0.5, 1.0 + of(Function::erf, x * std::sqrt(0.5))) |
-                    (x * (of(Function::erf, x * std::sqrt(0.5)) * 0.5 + 0.5)) |
+                product_of(x, 0.5, 1.0 + error) | (x * (error * 0.5 + 0.5)) |
                     product_of(x, 0.5, 1.0 - of(Function::erf, x * -std::sqrt(0.5)))),
       recognise(Function::gelu_tanh, x, product_of(x, 0.5, 1.0 + of(Function::tanh, polynomial))),
       recognise(Function::hard_swish, x, product_of(x, relu6, 1.0 / 6) | (x * hard_sigmoid)),

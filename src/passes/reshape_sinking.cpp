@@ -14,7 +14,9 @@ class ReshapeSinker {
  public:
   Patch operator()(Node& node, Builder& builder) {
     record_depth(node);
-    Value* home = node.as<op::Apply>() != nullptr ? home_of(node) : nullptr;
+    const bool can_fuse =
+        node.as<op::Apply>() != nullptr || (node.as<op::Cast>() != nullptr && is_byte(node.output()->dtype));
+    Value* home = can_fuse ? home_of(node) : nullptr;
     if (home == nullptr || home->shape == node.output()->shape) {
       return {};
     }

@@ -9,6 +9,16 @@ namespace strop::passes {
 /// float16 and bfloat16 arithmetic becomes float32. Ports, and the rounding of explicit Casts, stay.
 Rules widening_rules();
 
+/// Products of dequantised bytes become integer ones. They come before any rule that folds constants, which
+/// would dequantise the weights.
+Rules integer_rules();
+
+/// Activations in int8 become uint8. Good for one sweep.
+Rules unsigned_code_rules();
+
+/// Pooling, joining and padding next to a Quantize are done on its bytes, or by an integer convolution.
+Rules byte_movement_rules();
+
 /// Constant folding and common subexpressions.
 Rules redundancy_rules();
 
@@ -53,7 +63,7 @@ Rules pooling_rules();
 Rules narrowing_rules();
 
 /// Quantize and Dequantize become float arithmetic, which can fuse.
-Rules quantization_rules();
+Rules quantization_rules(const Graph& graph);
 
 /// Products of one input with different weights become one, and a Pad of one axis becomes a Concat. Both
 /// hide what other rules look for, so they come late.

@@ -10,6 +10,13 @@ bool is_unpadded(const WindowAxis& axis) {
   return axis.pad_before == 0 && axis.pad_after == 0;
 }
 
+bool always_reads_input(const Window& window) {
+  return std::ranges::all_of(window, [](const WindowAxis& axis) {
+    return is_unpadded(axis) || (axis.dilation == 1 && is_less(axis.pad_before, axis.size) == true &&
+                                 is_less(axis.pad_after, axis.size) == true);
+  });
+}
+
 bool covers_image(const Window& window, const Value* image) {
   for (std::size_t i = 0; i < window.size(); ++i) {
     const WindowAxis& axis = window[i];

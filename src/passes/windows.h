@@ -10,6 +10,9 @@ namespace strop::passes {
 
 bool is_unpadded(const WindowAxis& axis);
 
+/// Whether no position of the window lies wholly in the padding.
+bool always_reads_input(const Window& window);
+
 /// Whether the window has one position, in which it reads each pixel of the image.
 bool covers_image(const Window& window, const Value* image);
 

@@ -13,7 +13,7 @@ namespace strop {
 namespace {
 
 bool has_window(const Node& node) {
-  return holds_any<op::Conv, op::ConvTranspose, op::Pool>(node.op);
+  return holds_any<op::Conv, op::ConvTranspose, op::IntegerConv, op::Pool>(node.op);
 }
 
 /// Follows a port to the nearest window, inwards from an input or back from an output, to see which of its
@@ -47,8 +47,8 @@ std::string layout_of(const Value* value, bool is_input) {
         break;
       }
       std::rotate(port_axes.begin() + 1, port_axes.begin() + 2, port_axes.end());
-    } else if (!holds_any<op::Apply, op::Elementwise, op::Cast, op::Pad, op::Concat, op::Slice, op::Resize>(
-                   node->op)) {
+    } else if (!holds_any<op::Apply, op::Elementwise, op::IntegerElementwise, op::Quantize, op::Cast, op::Pad,
+                          op::Concat, op::Slice, op::Resize>(node->op)) {
       break;
     }
     value = is_input ? node->output() : node->inputs[0];

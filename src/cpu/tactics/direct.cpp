@@ -30,11 +30,7 @@ constexpr std::int64_t kRowsInTable = 8;
 /// How many groups are computed as one, with zeros between their weights, so that their outputs fill a
 /// vector.
 std::int64_t groups_to_merge(const Geometry& geometry, Method method, const Machine& machine) {
-  std::int64_t count = method == Method::dots ? 1 : machine.lanes() / (geometry.outputs / geometry.groups);
-  while (count > 1 && geometry.groups % count != 0) {
-    --count;
-  }
-  return std::max<std::int64_t>(count, 1);
+  return method == Method::dots ? 1 : geometry.groups_that_fill(machine.lanes());
 }
 
 class DirectConvolution {
@@ -71,7 +67,7 @@ class DirectConvolution {
   std::int64_t panel_count() const { return groups_ * std::ssize(group_panels()); }
 
   std::size_t scratch_bytes() const {
-    return staging_offset() + source_.scratch_floats(band_rows_) * sizeof(float);
+    return staging_offset() + source_.scratch_elements(band_rows_) * sizeof(float);
   }
 
   void pack(const MatrixView& weights, float* packed) const {
@@ -111,7 +107,7 @@ class DirectConvolution {
       for (const Tap& b : second.phases[phase[1]]) {
         for (const Tap& c : third.phases[phase[2]]) {
           added.taps.push_back((a.index * second.size + b.index) * third.size + c.index);
-          segments.push_back({window_offset(a.offset, b.offset, c.offset), group_channels_});
+          segments.push_back({source_.offset_of(a.offset, b.offset, c.offset), group_channels_});
         }
       }
     }
@@ -123,15 +119,11 @@ class DirectConvolution {
     packed_floats_ += groups_ * added.multiplier->packed_floats();
     for (std::int64_t y = 0; y < second.positions_of(phase[1]); ++y) {
       for (std::int64_t x = 0; x < third.positions_of(phase[2]); ++x) {
-        added.windows.push_back(window_offset(0, y * second.input_step, x * third.input_step));
+        added.windows.push_back(source_.offset_of(0, y * second.input_step, x * third.input_step));
         added.pixels.push_back((y * second.output_step() + phase[1]) * third.output +
                                x * third.output_step() + phase[2]);
       }
     }
-  }
-
-  std::int64_t window_offset(std::int64_t first, std::int64_t second, std::int64_t third) const {
-    return first * source_.stride(0) + second * source_.stride(1) + third * source_.stride(2);
   }
 
   static std::int64_t start_of(const Phase& phase, std::int64_t group) {
@@ -246,7 +238,7 @@ class DirectConvolution {
 
   Geometry geometry_;
   bool pointwise_ = geometry_.is_pointwise();
-  WindowSource source_;
+  WindowSource<float> source_;
   Layout output_;
   std::int64_t output_pitch_;
   Epilogue epilogue_;

@@ -4,9 +4,7 @@
 #include <cmath>
 
 namespace strop::cpu {
-namespace {
 
-/// Whether a slot is read by any instruction from `first` on.
 bool is_read_from(const Program& program, std::size_t first, int slot) {
   return std::any_of(program.instructions.begin() + static_cast<std::ptrdiff_t>(first),
                      program.instructions.end(), [&](const Instruction& instruction) {
@@ -16,7 +14,6 @@ bool is_read_from(const Program& program, std::size_t first, int slot) {
                      });
 }
 
-/// The program that is left once the result of its first `done` instructions has replaced input 0.
 Program remainder_of(const Program& program, int done) {
   Program rest = {program.input_count, {program.instructions.begin() + done, program.instructions.end()}};
   for (Instruction& instruction : rest.instructions) {
@@ -28,8 +25,6 @@ Program remainder_of(const Program& program, int done) {
   }
   return rest;
 }
-
-}  // namespace
 
 Epilogue::Epilogue(const Job& job, bool in_registers) {
   const Program& program = job.node.epilogue;

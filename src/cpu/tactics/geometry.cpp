@@ -83,16 +83,32 @@ std::optional<Geometry> matrix_geometry(const Node& node) {
 }  // namespace
 
 std::optional<Geometry> Geometry::of(const Node& node) {
-  if (const auto* conv = node.as<op::Conv>(); conv != nullptr && is_plain_float(node)) {
+  const bool has_geometry = holds_any<op::Conv, op::ConvTranspose, op::Pool, op::MatMul>(node.op);
+  return has_geometry && is_plain_float(node) ? of_any_type(node) : std::nullopt;
+}
+
+std::optional<Geometry> Geometry::of_any_type(const Node& node) {
+  if (const auto* conv = node.as<op::Conv>()) {
     return window_geometry(node, conv->window, conv->groups);
   }
-  if (const auto* conv = node.as<op::ConvTranspose>(); conv != nullptr && is_plain_float(node)) {
+  if (const auto* conv = node.as<op::ConvTranspose>()) {
     return window_geometry(node, conv->window, conv->groups);
   }
-  if (const auto* pool = node.as<op::Pool>(); pool != nullptr && is_plain_float(node)) {
+  if (const auto* conv = node.as<op::IntegerConv>()) {
+    return window_geometry(node, conv->window, conv->groups);
+  }
+  if (const auto* pool = node.as<op::Pool>()) {
     return window_geometry(node, pool->window, node.output()->shape.back().value());
   }
-  return node.as<op::MatMul>() != nullptr && is_plain_float(node) ? matrix_geometry(node) : std::nullopt;
+  return holds_any<op::MatMul, op::IntegerMatMul>(node.op) ? matrix_geometry(node) : std::nullopt;
+}
+
+std::int64_t Geometry::groups_that_fill(std::int64_t lanes) const {
+  std::int64_t count = lanes / (outputs / groups);
+  while (count > 1 && groups % count != 0) {
+    --count;
+  }
+  return std::max<std::int64_t>(count, 1);
 }
 
 std::array<std::int64_t, 3> Geometry::phase(std::int64_t index) const {

@@ -65,6 +65,9 @@ struct Geometry {
   /// Nothing for other nodes, and for those that are not plain float32 or have over three axes.
   static std::optional<Geometry> of(const Node& node);
 
+  /// The same for integer products too, and for any type. No input may be empty.
+  static std::optional<Geometry> of_any_type(const Node& node);
+
   std::int64_t rows() const { return batch * axes[0].positions; }
   std::int64_t positions_per_row() const { return axes[1].positions * axes[2].positions; }
   std::int64_t input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
@@ -76,6 +79,9 @@ struct Geometry {
 
   bool is_padded() const { return std::ranges::any_of(axes, &SlidingAxis::is_padded); }
   bool is_pointwise() const { return std::ranges::all_of(axes, &SlidingAxis::is_pointwise); }
+
+  /// How many groups to compute as one, so that their outputs fill a vector.
+  std::int64_t groups_that_fill(std::int64_t lanes) const;
 
   /// Splits a number below `phase_count()` into a phase for each axis.
   std::array<std::int64_t, 3> phase(std::int64_t index) const;

@@ -20,6 +20,10 @@ void prepare_softmax(Job& job) {
                       std::numeric_limits<float>::quiet_NaN(), job.inputs[0], job.outputs[0], softmax.axis,
                       job.machine);
   job.steps.push_back(pass.step(job.machine));
+  if (softmax.axis + 1 == job.inputs[0].rank()) {
+    job.steps.back().bands =
+        bands_of_lines(pass.count(), [pass](Range lines, const Frame& frame) { pass.run(lines, frame); });
+  }
 }
 
 std::optional<Cost> assess_arg_extreme(const Problem& problem) {

@@ -24,6 +24,10 @@ std::vector<Tactic> make_table(Isa isa) {
   add_pad_tactics(table);
   add_indexing_tactics(table);
   add_reduction_tactics(table);
+  add_integer_direct_tactics(table, isa);
+  add_integer_channelwise_tactics(table, isa);
+  add_integer_matmul_tactics(table, isa);
+  add_integer_elementwise_tactics(table);
   return table;
 }
 

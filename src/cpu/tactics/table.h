@@ -25,5 +25,9 @@ void add_typed_tactics(std::vector<Tactic>& table);
 void add_pad_tactics(std::vector<Tactic>& table);
 void add_indexing_tactics(std::vector<Tactic>& table);
 void add_reduction_tactics(std::vector<Tactic>& table);
+void add_integer_direct_tactics(std::vector<Tactic>& table, Isa isa);
+void add_integer_channelwise_tactics(std::vector<Tactic>& table, Isa isa);
+void add_integer_matmul_tactics(std::vector<Tactic>& table, Isa isa);
+void add_integer_elementwise_tactics(std::vector<Tactic>& table);
 
 }  // namespace strop::cpu

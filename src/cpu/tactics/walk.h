@@ -114,6 +114,15 @@ class Walk {
   std::vector<Axis> outer_;
 };
 
+/// The bands of a layer in which each line of the output, along the last axis, needs that line of the input.
+inline Bands bands_of_lines(std::int64_t lines, std::function<void(Range, const Frame&)> run) {
+  return {.input_rows = lines,
+          .rows = lines,
+          .rows_per_image = lines,
+          .input_of = [](Range rows) { return rows; },
+          .run = std::move(run)};
+}
+
 /// Work that can be cut at any multiple of a granule.
 struct Items {
   std::int64_t count = 0;

@@ -4,8 +4,9 @@
 
 namespace strop::cpu {
 
-WindowSource::WindowSource(const Geometry& geometry, const Layout& input)
-    : geometry_(geometry), input_(input), staged_(geometry.is_padded()) {
+template <class T>
+WindowSource<T>::WindowSource(const Geometry& geometry, const Layout& input, bool always_staged)
+    : geometry_(geometry), input_(input), staged_(always_staged || geometry.is_padded()) {
   std::int64_t input_stride = *input.pitch();
   std::int64_t staged_stride = geometry.channels;
   for (int axis = 2; axis >= 0; --axis) {
@@ -17,13 +18,15 @@ WindowSource::WindowSource(const Geometry& geometry, const Layout& input)
   image_stride_ = staged_ ? staged_stride : input_stride;
 }
 
-std::int64_t WindowSource::scratch_floats(std::int64_t rows) const {
+template <class T>
+std::int64_t WindowSource<T>::scratch_elements(std::int64_t rows) const {
   const SlidingAxis& axis = geometry_.axes[0];
   const std::int64_t images = std::min(ceil_div(rows - 1, axis.positions) + 1, geometry_.batch);
   return staged_ ? (rows * axis.input_step + images * axis.span) * strides_[0] : 0;
 }
 
-const float* WindowSource::open(Range rows, const Frame& frame, float* scratch) const {
+template <class T>
+const T* WindowSource<T>::open(Range rows, const Frame& frame, T* scratch, T padding) const {
   const SlidingAxis& axis = geometry_.axes[0];
   const auto image_start = [&](std::int64_t image) {
     return input_.offset + image * axis.input * input_strides_[0];
@@ -35,26 +38,27 @@ const float* WindowSource::open(Range rows, const Frame& frame, float* scratch) 
     for (int i = 0; i < geometry_.rank; ++i) {
       start -= geometry_.axes[i].before * strides_[i];
     }
-    return frame.at(input_.buffer, start);
+    return frame.at<T>(input_.buffer, start);
   }
-  float* to = scratch;
+  T* to = scratch;
   geometry_.for_each_image(rows, [&](std::int64_t image, Range positions) {
     const Range cells = axis.cells_under(positions);
-    copy_cells(0, cells, frame.at(input_.buffer, image_start(image)), to);
+    copy_cells(0, cells, frame.at<T>(input_.buffer, image_start(image)), to, padding);
     to += cells.size() * strides_[0];
   });
   return scratch;
 }
 
-void WindowSource::copy_cells(int axis, Range cells, const float* from, float* to) const {
+template <class T>
+void WindowSource<T>::copy_cells(int axis, Range cells, const T* from, T* to, T padding) const {
   const std::int64_t before = geometry_.axes[axis].before;
   const std::int64_t stride = strides_[axis];
   const Range real = intersection(cells, {before, before + geometry_.axes[axis].input});
   if (real.empty()) {
-    std::fill_n(to, cells.size() * stride, 0.0F);
+    std::fill_n(to, cells.size() * stride, padding);
     return;
   }
-  to = std::fill_n(to, (real.begin - cells.begin) * stride, 0.0F);
+  to = std::fill_n(to, (real.begin - cells.begin) * stride, padding);
   from += (real.begin - before) * input_strides_[axis];
   const bool holds_pixels = axis + 1 == geometry_.rank;
   if (holds_pixels && stride == input_strides_[axis]) {
@@ -65,11 +69,14 @@ void WindowSource::copy_cells(int axis, Range cells, const float* from, float* t
       if (holds_pixels) {
         std::copy_n(from, stride, to);
       } else {
-        copy_cells(axis + 1, {0, geometry_.axes[axis + 1].cells()}, from, to);
+        copy_cells(axis + 1, {0, geometry_.axes[axis + 1].cells()}, from, to, padding);
       }
     }
   }
-  std::fill_n(to, (cells.end - real.end) * stride, 0.0F);
+  std::fill_n(to, (cells.end - real.end) * stride, padding);
 }
+
+template class WindowSource<float>;
+template class WindowSource<std::uint8_t>;
 
 }  // namespace strop::cpu

@@ -208,7 +208,7 @@ class Rebatcher {
     if (holds_any<op::Apply, op::Cast, op::Reinterpret, op::Quantize, op::Dequantize>(node.op)) {
       return {op, broadcasting(node, common_axis(node)), common_axis(node)};
     }
-    if (holds_any<op::Conv, op::ConvTranspose, op::Pool>(node.op)) {
+    if (holds_any<op::Conv, op::ConvTranspose, op::IntegerConv, op::Pool>(node.op)) {
       require_apart(axis_of(node.inputs[0]) == 0 || node.inputs[0]->shape[0] == 1);
       return {op, {along(node.inputs[0], 0)}, 0};
     }
@@ -304,6 +304,11 @@ class Rebatcher {
     Widened result = avoiding(op, node, {node.inputs[0]->rank() - 1});
     result.axis = axis;
     return result;
+  }
+
+  Widened widen(const op::IntegerMatMul& op, const Node& node) {
+    require_apart(node.inputs[1]->rank() == 2);
+    return avoiding(op, node, {node.inputs[0]->rank() - 1});
   }
 
   Widened widen(const op::Recurrent& op, const Node& node) {

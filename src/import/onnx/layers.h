@@ -43,7 +43,7 @@ Value* softmax_layer(Builder& b, Call& call, Value* x, std::int64_t opset, bool 
 Value* layer_norm(Builder& b, Value* x, Value* scale, Value* bias, std::int64_t axis, float epsilon,
                   bool center);
 
-/// `codes` less a zero point, which may be null, in float32.
-Value* centered(Builder& b, Value* codes, Value* zero_point);
+/// The int32 product of inputs 0 and 1, which are bytes, less the zero points that other inputs may hold.
+Value* integer_product(Builder& b, const Call& call, std::size_t x_zero_index, std::size_t weight_zero_index);
 
 }  // namespace strop::onnx

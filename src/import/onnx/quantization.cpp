@@ -2,8 +2,6 @@
 // integer ones are exact.
 
 #include "base/convert.h"
-#include "base/limits.h"
-#include "graph/infer.h"
 #include "import/common/arithmetic.h"
 #include "import/common/movement.h"
 #include "import/onnx/layers.h"
@@ -199,101 +197,60 @@ Operands qlinear_where(Builder& b, Call& call) {
 
 // Integer operators --------------------------------------------------------------------------------------
 
-/// Whether float32 holds every partial sum of products of centred bytes with `weights`, which are centred
-/// bytes too, and whose last axis lists the outputs.
-bool sums_fit_float(Builder& b, Value* weights, const Integers& summed_axes) {
-  if (!weights->constant || weights->constant->size() == 0) {
-    return false;
+/// An input of bytes, with a zero point that is a scalar where it has one element.
+Quantized bytes_input(Builder& b, const Call& call, std::size_t index, std::size_t zero_index) {
+  Value* codes = call.input(index);
+  require(is_byte(codes->dtype), "it takes int8 or uint8, not {}", name_of(codes->dtype));
+  Value* zero_point = call.optional_input(zero_index);
+  if (zero_point == nullptr) {
+    return {codes, nullptr, b.scalar(0, codes->dtype)};
   }
-  Value* sums = b.reduce(op::Reduction::sum, b.apply(Function::abs, weights), summed_axes, false);
-  Value* largest = b.reduce(op::Reduction::maximum, sums, axes_between(0, sums->rank()), false);
-  return real_of(b, largest, "the weights") * 255 <= 0x1p24;
+  return {codes, nullptr, product(zero_point->shape) == 1 ? as_scalar(b, zero_point) : zero_point};
 }
 
-/// The exact int32 product of centred bytes. It runs in float32, in stretches whose sums that type holds.
-Value* exact_product(Builder& b, Value* x, Value* weights) {
-  constexpr std::int64_t kSafeDepth = 256;
-  const std::int64_t inner_axis = weights->rank() == 1 ? 0 : -2;
-  if (sums_fit_float(b, weights, {inner_axis})) {
-    return b.cast(b.matmul(x, weights), DType::i32);
+/// The exact int32 product of centred bytes.
+Value* exact_product(Builder& b, const Quantized& x, const Quantized& weights) {
+  if (x.codes->rank() >= 2 && weights.codes->rank() >= 2 && x.zero_point->rank() == 0 &&
+      weights.zero_point->rank() <= 1) {
+    return b.emit(op::IntegerMatMul{}, {x.codes, weights.codes, x.zero_point, weights.zero_point});
   }
-  const std::int64_t depth = compose::size_at(weights, inner_axis).value();
-  require(is_equal(compose::size_at(x, -1), depth) != false, "the inner sizes of the product differ");
-  require_part_count(depth / kSafeDepth);
-  const auto stretch = [&](Value* side, std::int64_t axis, std::int64_t start) {
-    return b.slice(side, axis, start, std::min(kSafeDepth, depth - start));
+  const auto centered = [&](const Quantized& side, std::int64_t axis) {
+    return b.subtract(b.cast(side.codes, DType::i32),
+                      b.cast(along_axis(b, side.zero_point, side.codes, axis), DType::i32));
   };
-  std::vector<Value*> sums;
-  for (std::int64_t start = 0; start == 0 || start < depth; start += kSafeDepth) {
-    sums.push_back(b.cast(b.matmul(stretch(x, -1, start), stretch(weights, inner_axis, start)), DType::i32));
-  }
-  return compose::fold(b, Function::add, sums);
-}
-
-Value* centered_input(Builder& b, const Call& call, std::size_t index, std::size_t zero_index,
-                      std::int64_t axis) {
-  return centered(b, call.input(index),
-                  along_axis(b, call.optional_input(zero_index), call.input(index), axis));
+  return b.matmul(centered(x, -2), centered(weights, -1));
 }
 
 Operands matmul_integer(Builder& b, Call& call) {
-  return {exact_product(b, centered_input(b, call, 0, 2, -2), centered_input(b, call, 1, 3, -1))};
+  return {integer_product(b, call, 2, 3)};
 }
 
-/// Each window of a channels-last image, laid out along the channels.
-Value* gather_windows(Builder& b, Value* image, const Window& window) {
-  op::Pad padding = {Dims(image->rank()), Dims(image->rank())};
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    padding.before[i + 1] = window[i].pad_before;
-    padding.after[i + 1] = window[i].pad_after;
-  }
-  Value* patches = b.emit(std::move(padding), {image, b.scalar(0, image->dtype)});
-  for (auto i = std::ssize(window) - 1; i >= 0; --i) {
-    const WindowAxis& axis = window[i];
-    const Dim positions = output_size(axis, image->shape[i + 1]);
-    require_part_count(axis.size);
-    std::vector<Value*> taps;
-    taps.reserve(axis.size);
-    for (std::int64_t tap = 0; tap < axis.size; ++tap) {
-      taps.push_back(b.slice(patches, i + 1, tap * axis.dilation, positions, axis.stride));
-    }
-    patches = b.concat(std::move(taps), -1);
-  }
-  return patches;
-}
-
-/// Without groups this is a product of windows, since the fast algorithms for convolution are not exact.
 Operands conv_integer(Builder& b, Call& call) {
-  Value* x = centered_input(b, call, 0, 2, 1);
-  Value* weights = centered_input(b, call, 1, 3, 0);
-  Value* kernel = to_window_major(b, weights);
-  if (call.positive("group", 1) == 1) {
-    const Window window =
-        compose::make_window(conv_window(call, weights), compose::spatial_sizes(x, Channels::first));
-    Value* patches = gather_windows(b, b.move_axis(x, 1, -1), window);
-    return {b.move_axis(exact_product(b, patches, compose::flatten(b, kernel, -1)), -1, 1)};
-  }
-  const bool is_depthwise = weights->shape[1] == 1;
-  const DType dtype =
-      is_depthwise && sums_fit_float(b, kernel, axes_between(0, x->rank() - 1)) ? DType::f32 : DType::i32;
-  return {b.cast(conv_layer(b, call, b.cast(x, dtype), b.cast(weights, dtype), nullptr), DType::i32)};
+  const Quantized x = bytes_input(b, call, 0, 2);
+  const Quantized weights = bytes_input(b, call, 1, 3);
+  const op::IntegerConv conv = {compose::make_window(conv_window(call, weights.codes),
+                                                     compose::spatial_sizes(x.codes, Channels::first)),
+                                call.positive("group", 1)};
+  Value* sums = b.emit(conv, {b.move_axis(x.codes, 1, -1), to_window_major(b, weights.codes), x.zero_point,
+                              weights.zero_point});
+  return {b.move_axis(sums, -1, 1)};
 }
 
-Value* scaled_sums(Builder& b, Value* x, Value* weights, Value* x_scale, Value* weight_scale, Value* bias) {
-  Value* y = b.cast(b.matmul(x, weights), x_scale->dtype);
+Value* scaled_sums(Builder& b, Value* sums, Value* x_scale, Value* weight_scale, Value* bias) {
+  Value* y = b.cast(sums, x_scale->dtype);
   y = b.multiply(y, b.multiply(along_axis(b, x_scale, y, -1), along_axis(b, weight_scale, y, -1)));
   return bias != nullptr ? b.add(y, bias) : y;
 }
 
 Operands matmul_integer_to_float(Builder& b, Call& call) {
-  return {scaled_sums(b, centered_input(b, call, 0, 4, -2), centered_input(b, call, 1, 5, -1), call.input(2),
-                      call.input(3), call.optional_input(6))};
+  return {
+      scaled_sums(b, integer_product(b, call, 4, 5), call.input(2), call.input(3), call.optional_input(6))};
 }
 
 Operands dynamic_quantize_matmul(Builder& b, Call& call) {
   const Quantized x = quantize_dynamically(b, call.input(0));
-  return {scaled_sums(b, centered(b, x.codes, x.zero_point), centered_input(b, call, 1, 3, -1), x.scale,
-                      call.input(2), call.optional_input(4))};
+  return {scaled_sums(b, exact_product(b, x, bytes_input(b, call, 1, 3)), x.scale, call.input(2),
+                      call.optional_input(4))};
 }
 
 constexpr Operator kQuantizationOperators[] = {
@@ -322,11 +279,9 @@ constexpr Operator kQuantizationOperators[] = {
 
 }  // namespace
 
-Value* centered(Builder& b, Value* codes, Value* zero_point) {
-  require(codes->dtype == DType::i8 || codes->dtype == DType::u8, "it takes int8 or uint8, not {}",
-          name_of(codes->dtype));
-  Value* real = b.cast(codes, DType::f32);
-  return zero_point != nullptr ? b.subtract(real, b.cast(zero_point, DType::f32)) : real;
+Value* integer_product(Builder& b, const Call& call, std::size_t x_zero_index,
+                       std::size_t weight_zero_index) {
+  return exact_product(b, bytes_input(b, call, 0, x_zero_index), bytes_input(b, call, 1, weight_zero_index));
 }
 
 OperatorTable quantization_operators() {

@@ -85,8 +85,7 @@ Operands projecting_attention(Builder& b, Call& call) {
 }
 
 Operands quantized_attention(Builder& b, Call& call) {
-  Value* sums = b.matmul(centered(b, call.input(0), call.optional_input(6)),
-                         centered(b, call.input(1), call.optional_input(7)));
+  Value* sums = integer_product(b, call, 6, 7);
   Value* scale = b.multiply(call.input(3), call.input(4));
   Value* projected = b.add(b.multiply(b.cast(sums, scale->dtype), scale), call.input(2));
   return self_attention(b, call, projected, call.optional_input(5), call.optional_input(8), nullptr);
