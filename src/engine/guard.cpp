@@ -23,7 +23,8 @@ Precision coarsest_of(const PrecisionPolicy& policy, const Device& device) {
   Precision coarsest = policy.general.precision;
   for (const auto& [id, permit] : policy.exceptions) {
     if (permit.precision != Precision::int8 && std::ranges::count(offered, permit.precision) > 0) {
-      coarsest = std::ranges::max({coarsest, permit.precision}, {}, default_tolerance);
+      coarsest =
+          default_tolerance(permit.precision) > default_tolerance(coarsest) ? permit.precision : coarsest;
     }
   }
   return coarsest;
@@ -101,7 +102,8 @@ class FloatGuard {
     Charge charge = {.subject = subject(),
                      .remedy = of_sums() ? "plain sums" : "fp32",
                      .tolerance = tolerance(),
-                     .most_trials = of_sums() ? kMostTrialsOfSums : kMostFloatTrials};
+                     .most_trials = of_sums() ? kMostTrialsOfSums : kMostFloatTrials,
+                     .can_overflow = precision_ == Precision::fp16};
     for (const Node* node : suspects_) {
       charge.suspects.push_back({node->name(), sums_products(*node)});
     }

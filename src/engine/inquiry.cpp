@@ -51,8 +51,14 @@ class Inquiry {
       spare(culprits, "");
     }
     for (std::size_t index = 0; index < errors_.size(); ++index) {
-      if (batches()[index].doubtful && errors_[index] > kRuinous * charge_.tolerance) {
-        insure(index, check);
+      const double error = errors_[index];
+      if (!batches()[index].doubtful || error <= kRuinous * charge_.tolerance) {
+        continue;
+      }
+      if ((charge_.can_overflow || std::isinf(error)) && insure(index)) {
+        check.unguarded_error = std::max(check.unguarded_error, error);
+      } else {
+        note_doubt(index, check);
       }
     }
     check.error = worst_error();
@@ -154,23 +160,26 @@ class Inquiry {
     measure();
   }
 
-  void insure(std::size_t batch, PrecisionCheck& check) {
+  /// Mends a doubtful batch if that is cheap, and tells whether it did.
+  bool insure(std::size_t batch) {
     const std::vector<Culprit> culprits =
         search({batch}, kRuinous * charge_.tolerance / 2, charge_.most_trials / 2);
     const auto costly = std::ranges::count_if(
         culprits, [&](const Culprit& culprit) { return charge_.suspects[culprit.suspect].is_costly; });
     const auto affordable =
         std::max<std::ptrdiff_t>(2, std::ranges::count_if(charge_.suspects, &Suspect::is_costly) / 10);
-    const std::string& name = batches()[batch].name;
-    if (!culprits.empty() && costly <= affordable) {
-      check.unguarded_error = std::max(check.unguarded_error, errors_[batch]);
-      spare(culprits, " on inputs from " + name);
-      return;
+    if (culprits.empty() || costly > affordable) {
+      return false;
     }
-    const std::string& note =
-        check.notes.emplace_back(fmt::format("Inputs from {} give {} in {}, but the model seems to be meant "
-                                             "for smaller ones. If it is not, give samples.",
-                                             name, describe_harm(errors_[batch]), charge_.subject));
+    spare(culprits, " on inputs from " + batches()[batch].name);
+    return true;
+  }
+
+  void note_doubt(std::size_t batch, PrecisionCheck& check) const {
+    const std::string& note = check.notes.emplace_back(
+        fmt::format("Inputs from {} give {} in {}, but the model seems to be meant "
+                    "for smaller ones. If it is not, give samples.",
+                    batches()[batch].name, describe_harm(errors_[batch]), charge_.subject));
     if (std::isinf(errors_[batch])) {
       setting_.warn(note);
     }

@@ -27,6 +27,7 @@ struct Charge {
   /// The watched graph, built so that only the flagged suspects round.
   std::function<std::shared_ptr<Rehearsal>(const std::vector<bool>& rounds)> rehearse;
   int most_trials = 0;
+  bool can_overflow = false;
 };
 
 struct Verdict {
@@ -38,7 +39,7 @@ struct Verdict {
 
 /// Spares the fewest suspects that it takes to meet the tolerance. The evidence has at least one batch.
 ///
-/// A doubtful batch counts only where it is ruined, as by an overflow, and sparing a few layers mends it.
+/// A doubtful batch counts only where an overflow seems to ruin it, and sparing a few layers mends it.
 Verdict inquire(const Charge& charge, Evidence& evidence, const GuardSetting& setting);
 
 /// What to say where the evidence has no batch, and so nothing is allowed to round.

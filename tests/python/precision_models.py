@@ -54,9 +54,9 @@ def layer_norm(path, usual):
     return write_model(path, nodes, {"x": [ROWS, WIDTH]}, ["head"], weights)
 
 
-def cancelling(path, rows=ROWS):
+def cancelling(path, rows=ROWS, gain=3000):
     """The layer "fragile" reads two copies of its input, with large weights that must cancel."""
-    first, large = dense_weights(1), dense_weights(2, 300)
+    first, large = dense_weights(1), dense_weights(2, gain)
     nodes = [
         node("MatMul", ["x", "w1"], "before"),
         node("Tanh", ["before"], "bounded"),

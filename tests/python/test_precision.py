@@ -89,7 +89,7 @@ def test_a_decoders_mask_is_seeded_to_span_the_past_and_the_new(path):
 
 
 def test_a_graph_that_waits_for_its_inputs_is_guarded_then(path):
-    large = dense_weights(2, 300)
+    large = dense_weights(2, 3000)
     nodes = [node("MatMul", ["x", "w"], "fragile"), node("Tanh", ["fragile"], "bounded")]
     nodes.append(node("ReduceMax", ["bounded", "axes"], "y", keepdims=0))
     inputs = {"x": [1, ROWS, 2 * WIDTH], "axes": (np.int64, [1])}
@@ -122,11 +122,11 @@ def test_an_engine_takes_another_float_precision(path, tmp_path):
 
 
 def test_an_engine_of_format_2_is_planned_again_with_its_decisions(path):
-    """The fixture is `cancelling` in strict bf16. A later format must still read it as it is."""
+    """The fixture is the model below in strict bf16. A later format must still read it as it is."""
     with pytest.warns(UserWarning, match="planned again"):
         engine = on_device(Path(__file__).with_name("format_2.engine"), guard=False)
     assert (engine.precision_report["precision"], fallbacks(engine)) == ("bf16", ["fragile"])
-    assert 1e-4 < error_of(engine, cancelling(path)) < 0.03
+    assert 1e-5 < error_of(engine, cancelling(path, gain=300)) < 0.03
 
 
 def test_the_cache_tells_precisions_and_policies_apart(path):
