@@ -1,4 +1,4 @@
-"""Photographs and prose for measuring agreement, from Debian's packages, which are unpacked but not installed.
+"""Photographs and prose for measuring agreement, from Debian packages that are unpacked, not installed.
 
 Each package's /usr/share/doc/*/copyright names the authors and the licences. No photograph or document gives
 both calibration samples and test inputs.
@@ -10,6 +10,7 @@ import random
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -17,6 +18,7 @@ from typing import Generic, TypeVar
 from PIL import Image
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 PHOTOGRAPHS = {
     "lomiri-wallpapers-16.04": "share/backgrounds/*.jpg",
@@ -35,6 +37,9 @@ SIDE = 224
 class Split(Generic[T]):
     calibration: list[T]
     test: list[T]
+
+    def map(self, function: Callable[[T], U]) -> Split[U]:
+        return Split([function(item) for item in self.calibration], [function(item) for item in self.test])
 
 
 def unpacked(packages: dict[str, str], folder: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Exports well-known architectures from PyTorch, each once, as FOLDER/NAME/model.onnx.
 
-Beside each model lie its inputs and a case.json that names them. Transformers and ResNet-50 have their
+Beside each model lie its inputs and a case.json that names them. Transformers and ResNets have their
 published weights. The others have seeded weights and batch-norm statistics measured on random images, so
 that activations stay near unit size, as they do in a trained network.
 """
@@ -167,6 +167,12 @@ def from_torchvision(name: str) -> Network:
     return calibrated(torchvision.models.get_model(name))
 
 
+def from_timm(name: str) -> Network:
+    import timm
+
+    return Network(timm.create_model(name, pretrained=True), {"image": torch.randn(1, 3, 224, 224)})
+
+
 def published(kind: str, name: str) -> Any:
     import transformers
 
@@ -235,6 +241,7 @@ BENCHMARKED: dict[str, Callable[[], Network]] = {
 
 NETWORKS: dict[str, Callable[[], Network]] = BENCHMARKED | {
     "distilgpt2": distilgpt2,
+    "resnet18": partial(from_timm, "resnet18.a1_in1k"),
     "regnet_y_400mf": partial(from_torchvision, "regnet_y_400mf"),
     "squeezenet": partial(from_torchvision, "squeezenet1_1"),
     "swin_tiny": partial(from_torchvision, "swin_t"),
