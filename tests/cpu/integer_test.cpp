@@ -208,6 +208,41 @@ TEST(IntegerTactics, Convolve) {
       0);
 }
 
+TEST(IntegerTactics, ConvolveByWinograd) {
+  if (std::ranges::none_of(supported_isas(), has_int16_dots)) {
+    GTEST_SKIP() << "this processor lacks the instructions";
+  }
+  check_tactics(
+      {"integer_winograd"}, 60,
+      [](RandomCase& test) {
+        const std::int64_t channels = test.one_of({1, 5, 16, 33, 224, 227, 450});
+        const std::int64_t most = channels > 100 ? 6 : 24;
+        const Window window = {{3, 1, 1, test.between(0, 2), test.between(0, 2)},
+                               {3, 1, 1, test.between(0, 2), 1}};
+        const Shape image = {test.one_of({1, 1, 2}), test.between(3, most), test.between(2, most), channels};
+        const std::int64_t outputs = test.one_of({1, 9, 16, channels > 100 ? 3 : 70});
+        output_codes(test,
+                     integer_convolution(test, pitched_codes(test, DType::u8, image), window, 1, outputs));
+      },
+      0);
+}
+
+TEST(IntegerTactics, SumTheLargestTermsExactly) {
+  check_tactics(
+      {"integer_direct", "integer_winograd"}, 8,
+      [seed = 0](RandomCase& test) mutable {
+        const std::int64_t code = seed % 2 * 255;
+        const std::int64_t weight = seed / 2 % 2 * 255 - 128;
+        const std::int64_t channels = seed++ / 4 == 0 ? 224 : 449;
+        test.output(op::IntegerConv{Window(2, {3, 1, 1, 1, 1})},
+                    {test.input(test.integers(DType::u8, {1, 6, 6, channels}, code, code)),
+                     test.constant(test.integers(DType::i8, {3, 3, channels, 2}, weight, weight)),
+                     test.constant(test.integers(DType::u8, {}, 255 - code, 255 - code)),
+                     test.constant(Tensor::zeros(DType::i8, {}))});
+      },
+      0);
+}
+
 TEST(IntegerTactics, ConvolveDepthwise) {
   check_tactics(
       {"integer_depthwise"}, 120,

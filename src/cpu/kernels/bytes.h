@@ -10,6 +10,9 @@ namespace strop::cpu::HWY_NAMESPACE {
 inline constexpr hn::RebindToSigned<Floats> kInts;
 using Ints = hn::Vec<decltype(kInts)>;
 
+inline constexpr hn::Repartition<std::int16_t, Floats> kShorts;
+using Shorts = hn::Vec<decltype(kShorts)>;
+
 HWY_INLINE Ints load_ints(const void* from) {
   return hn::LoadU(kInts, static_cast<const std::int32_t*>(from));
 }
@@ -172,9 +175,6 @@ struct NativeDots {
 /// For any processor. Bytes are widened before they are multiplied, since x86's older instruction for bytes
 /// saturates where two products pass 16 bits.
 struct WidenedDots {
-  static constexpr hn::Repartition<std::int16_t, Floats> kShorts = {};
-  using Shorts = hn::Vec<decltype(kShorts)>;
-
   struct Factor {
     Shorts even;
     Shorts odd;

@@ -142,6 +142,26 @@ struct IntegerMethod {
   }
 };
 
+template <Form kForm, int kVectors>
+HWY_NOINLINE HWY_FLATTEN void finish_rows(const IntegerProduct& product, const std::int32_t* sums) {
+  const Requantizer<kForm, kVectors> requantizer(*product.requantization, 0, product.columns);
+  for (std::int64_t row = 0; row < product.rows; ++row, sums += kVectors * kLanes) {
+    Ints totals[1][kVectors];
+    IntegerMethod<WidenedDots>::start(product, row, totals);
+    unroll<kVectors>([&](auto v) { totals[0][v] = totals[0][v] + load_ints(sums + v * kLanes); });
+    requantizer.store(totals, row);
+  }
+}
+
+HWY_FLATTEN void finish(const IntegerProduct& product, const std::int32_t* sums) {
+  unroll<kPanelVectors>([&](auto index) {
+    if ((product.columns + kLanes - 1) / kLanes == index + 1) {
+      with_form(product.requantization->form,
+                [&](auto form) { finish_rows<form(), decltype(index)::value + 1>(product, sums); });
+    }
+  });
+}
+
 HWY_FLATTEN float split(const float* x, std::int64_t count, std::uint8_t* digits, std::int64_t stride) {
   constexpr int kFractionBits = 23;
   constexpr int kInfiniteExponent = 255;
@@ -183,6 +203,7 @@ HWY_FLATTEN void join(const std::int32_t* sums, std::int64_t stride, std::int64_
 constexpr IntegerProductKernels kIntegerProductKernels = {
     pack,
     {compute_product<IntegerMethod<BestDots>>, compute_product<IntegerMethod<WidenedDots>>},
+    finish,
     split,
     join};
 

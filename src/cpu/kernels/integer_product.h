@@ -12,8 +12,8 @@ namespace strop::cpu {
 
 inline constexpr std::int64_t kQuad = 4;
 
-/// How bytes are multiplied: by an instruction for it, or after widening them.
-enum class Dots : std::uint8_t { native, widened };
+/// How bytes are multiplied: by an instruction for it, after widening them, or in the tiles of AMX.
+enum class Dots : std::uint8_t { native, widened, tiles };
 
 /// A block of weights and their zero points, int8 or uint8. Rows or columns are contiguous.
 struct ByteMatrix {
@@ -25,6 +25,13 @@ struct ByteMatrix {
   bool is_signed = true;
   const std::uint8_t* zero_points = nullptr;
   std::int64_t zero_point_stride = 0;  ///< from column to column
+
+  /// A weight less its zero point.
+  int centered(std::int64_t row, std::int64_t column) const {
+    const int flip = is_signed ? 0x80 : 0;
+    return (data[row * row_stride + column * column_stride] ^ flip) -
+           (zero_points[column * zero_point_stride] ^ flip);
+  }
 
   ByteMatrix columns_in(std::int64_t first, std::int64_t count) const {
     ByteMatrix part = *this;
@@ -72,8 +79,12 @@ struct IntegerProductKernels {
   /// Fills a panel of so many quads. Terms past the matrix's rows count for nothing.
   void (*pack)(const ByteMatrix& weights, std::int64_t quads, float* panel);
 
-  /// By Dots.
+  /// By Dots, but for tiles.
   void (*multiply[2])(const IntegerProduct&);
+
+  /// The rest of such a product, given the sums of a b in rows as wide as the panel. It reads neither a nor
+  /// more of b than its header.
+  void (*finish)(const IntegerProduct&, const std::int32_t* sums);
 
   /// Writes rows of digits `stride` apart, and gives the power of two; NaN if a float is not finite.
   float (*split)(const float* x, std::int64_t count, std::uint8_t* digits, std::int64_t stride);

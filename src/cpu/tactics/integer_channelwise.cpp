@@ -113,14 +113,12 @@ class IntegerDepthwise {
   std::int64_t padding_offset() const { return epilogue_offset() + epilogue_.scratch_floats(); }
 
   void pack_channel(const ByteMatrix& column, std::int64_t line, float* lane) const {
-    const auto value_of = [&](std::uint8_t byte) { return column.is_signed ? (byte ^ 0x80) - 0x80 : byte; };
     std::int32_t sum = 0;
     for (const Tap& y : down().phases[0]) {
       const std::int64_t cell =
           std::ranges::find(group_.cells, line * down().input_step + y.offset) - group_.cells.begin();
       for (const Tap& x : across().phases[0]) {
-        int rest = value_of(column.data[(y.index * across().size + x.index) * column.row_stride]) -
-                   value_of(*column.zero_points);
+        int rest = column.centered(y.index * across().size + x.index, 0);
         sum += rest;
         for (std::int64_t part = 0; part < parts_; ++part) {
           const std::int64_t tap = (part * group_.quads() + cell / kQuad) * across().size + x.index;
@@ -222,8 +220,7 @@ std::optional<Cost> assess_integer_depthwise(const Problem& problem, Dots dots) 
   const SlidingAxis& across = geometry.axes[1];
   const std::int64_t quads = LineGroup(geometry.axes[0]).quads();
   const std::int64_t line_vectors = across.positions * ceil_div(geometry.channels, problem.machine.lanes());
-  return Cost{integer_seconds(dots,
-                              static_cast<double>(geometry.rows() * (line_vectors + kVectorsToStartLine)),
+  return Cost{integer_seconds(dots, geometry.rows(), line_vectors + kVectorsToStartLine,
                               quads * (weight_parts(node) * across.size + across.input_step))};
 }
 
@@ -289,7 +286,7 @@ void prepare_integer_pool(Job& job) {
 }  // namespace
 
 void add_integer_channelwise_tactics(std::vector<Tactic>& table, Isa isa) {
-  add_for_each_dots(table, isa, "integer_depthwise", Access::dense, assess_integer_depthwise,
+  add_for_each_dots(table, vector_dots(isa), "integer_depthwise", Access::dense, assess_integer_depthwise,
                     prepare_integer_depthwise);
   table.push_back({.name = "integer_pool",
                    .access = Access::pitched,

@@ -203,16 +203,17 @@ std::optional<Cost> assess_integer_direct(const Problem& problem, Dots dots) {
   const std::int64_t vectors = division.groups * ceil_div(division.outputs, machine.lanes());
   const std::int64_t pixels = geometry->rows() * geometry->positions_per_row();
   const auto weight_bytes = static_cast<double>(quads * vectors * machine.lanes() * kQuad);
-  return Cost{overlapped_seconds(integer_seconds(dots, static_cast<double>(pixels * vectors), quads),
-                                 machine.seconds_to_stream(weight_bytes, problem.model_bytes))};
+  return Cost{
+      overlapped_seconds(integer_seconds(dots, pixels * division.groups, vectors / division.groups, quads),
+                         machine.seconds_to_stream(weight_bytes, problem.model_bytes))};
 }
 
 void prepare_integer_direct(Job& job, Dots dots) {
   const Geometry geometry = *Geometry::of_any_type(job.node);
   const auto convolution = std::make_shared<const IntegerConvolution>(job, geometry, dots);
-  const float* weights = job.pack(panel_form(job.node), convolution->packed_floats(), [&](float* packed) {
-    convolution->pack(fixed_weights_of(job.node), packed);
-  });
+  const float* weights =
+      job.pack(panel_form(job.node, dots), convolution->packed_floats(),
+               [&](float* packed) { convolution->pack(fixed_weights_of(job.node), packed); });
   const std::int64_t weight_bytes = convolution->packed_floats() * kFloatBytes;
   const bool weights_outweigh_input =
       geometry.rows() * geometry.positions_per_row() < kPixelsForFarBytes / 2 * job.machine.threads &&
@@ -234,7 +235,7 @@ void prepare_integer_direct(Job& job, Dots dots) {
 }  // namespace
 
 void add_integer_direct_tactics(std::vector<Tactic>& table, Isa isa) {
-  add_for_each_dots(table, isa, "integer_direct", Access::pitched, assess_integer_direct,
+  add_for_each_dots(table, all_dots(isa), "integer_direct", Access::pitched, assess_integer_direct,
                     prepare_integer_direct);
 }
 

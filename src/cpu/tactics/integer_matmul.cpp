@@ -67,7 +67,7 @@ class BatchedIntegerProduct {
 
   void multiply(IntegerMultiplier::Rows left, const Frame& frame) const {
     auto* const packed = reinterpret_cast<float*>(frame.scratch);
-    if (depth_ < multiplier_.depth()) {
+    if (depth_ % kQuad != 0) {
       auto* const staged = reinterpret_cast<std::uint8_t*>(packed + staging_offset());
       for (std::int64_t row = 0; row < left.rows.size(); ++row) {
         std::copy_n(left.a + row * left.stride, depth_, staged + row * multiplier_.depth());
@@ -89,11 +89,14 @@ class BatchedIntegerProduct {
   Walk<2> matrices_;
 };
 
-double output_vectors(const Problem& problem) {
+/// The time for a product in which each row takes so many rows of bytes.
+double matmul_seconds(const Problem& problem, Dots dots, std::int64_t rows_for_each) {
   const Shape shape = problem.output_shape();
-  const std::int64_t vectors =
-      element_count(shape) / shape.back() * ceil_div(shape.back(), problem.machine.lanes());
-  return static_cast<double>(vectors);
+  const std::int64_t height = shape[shape.size() - 2];
+  const std::int64_t matrices = element_count(shape) / shape.back() / height;
+  return static_cast<double>(matrices) * integer_seconds(dots, rows_for_each * height,
+                                                         ceil_div(shape.back(), problem.machine.lanes()),
+                                                         ceil_div(problem.input_shape(0).back(), kQuad));
 }
 
 bool has_one_fixed_matrix(const Problem& problem) {
@@ -108,7 +111,7 @@ std::optional<Cost> assess_integer_batched(const Problem& problem, Dots dots) {
       has_one_fixed_matrix(problem)) {
     return std::nullopt;
   }
-  return Cost{integer_seconds(dots, output_vectors(problem), ceil_div(problem.input_shape(0).back(), kQuad))};
+  return Cost{matmul_seconds(problem, dots, 1)};
 }
 
 void prepare_integer_batched(Job& job, Dots dots) {
@@ -136,8 +139,7 @@ std::optional<Cost> assess_integer_weights(const Problem& problem, Dots dots) {
       !node.inputs[2]->constant || node.inputs[2]->constant->values<const float>()[0] != 0) {
     return std::nullopt;
   }
-  return Cost{integer_seconds(dots, kDigits * output_vectors(problem),
-                              ceil_div(problem.input_shape(0).back(), kQuad))};
+  return Cost{matmul_seconds(problem, dots, kDigits)};
 }
 
 void prepare_integer_weights(Job& job, Dots dots) {
@@ -145,9 +147,9 @@ void prepare_integer_weights(Job& job, Dots dots) {
   const std::int64_t rows = element_count(job.inputs[0].shape) / depth;
   const auto multiplier = std::make_shared<const IntegerMultiplier>(
       job, dots, std::vector<Segment>{{0, depth}}, job.outputs[0].shape.back());
-  const float* weights = job.pack(panel_form(job.node), multiplier->packed_floats(), [&](float* packed) {
-    multiplier->pack(fixed_weights_of(job.node), packed);
-  });
+  const float* weights =
+      job.pack(panel_form(job.node, dots), multiplier->packed_floats(),
+               [&](float* packed) { multiplier->pack(fixed_weights_of(job.node), packed); });
   const auto body = [=, x = job.inputs[0], pitch = *job.inputs[0].pitch()](Range panels, const Frame& frame) {
     for (std::int64_t row = 0; row < rows; ++row) {
       multiplier->multiply(frame.at(x) + row * pitch, row, panels, weights, frame,
@@ -162,9 +164,9 @@ void prepare_integer_weights(Job& job, Dots dots) {
 }  // namespace
 
 void add_integer_matmul_tactics(std::vector<Tactic>& table, Isa isa) {
-  add_for_each_dots(table, isa, "integer_batched", Access::rows, assess_integer_batched,
+  add_for_each_dots(table, all_dots(isa), "integer_batched", Access::rows, assess_integer_batched,
                     prepare_integer_batched);
-  add_for_each_dots(table, isa, "integer_weights", Access::pitched, assess_integer_weights,
+  add_for_each_dots(table, vector_dots(isa), "integer_weights", Access::pitched, assess_integer_weights,
                     prepare_integer_weights);
 }
 

@@ -10,9 +10,14 @@
 
 namespace strop::cpu {
 
-/// Adds a tactic for each kind of Dots that the processor has. The name of the slower ends in "_widened".
-void add_for_each_dots(std::vector<Tactic>& table, Isa isa, const std::string& name, Access access,
-                       std::optional<Cost> (*assess)(const Problem&, Dots), void (*prepare)(Job&, Dots));
+/// The Dots that the processor has, without tiles and with them.
+std::vector<Dots> vector_dots(Isa isa);
+std::vector<Dots> all_dots(Isa isa);
+
+/// Adds a tactic for each kind of Dots. The names of those that are not native end in the kind.
+void add_for_each_dots(std::vector<Tactic>& table, const std::vector<Dots>& kinds, const std::string& name,
+                       Access access, std::optional<Cost> (*assess)(const Problem&, Dots),
+                       void (*prepare)(Job&, Dots));
 
 /// Whether the node is an integer product of this type of x, with nothing empty, and an epilogue that fits.
 bool is_integer_product_of(const Node& node, DType dtype);
@@ -27,10 +32,10 @@ bool has_symmetric_weights(const Node& node);
 ByteMatrix fixed_weights_of(const Node& node);
 
 /// The form of an integer product's panels. Products may share a matrix, but not its zero points.
-std::string panel_form(const Node& node);
+std::string panel_form(const Node& node, Dots dots);
 
-/// The time for so many vectors of sums, each of so many quads.
-double integer_seconds(Dots dots, double vectors, std::int64_t quads);
+/// The time for so many rows of so many vectors of sums, each of so many quads.
+double integer_seconds(Dots dots, std::int64_t rows, std::int64_t vectors, std::int64_t quads);
 
 /// Multiplies rows of bytes by packed weights, panel by panel, into a node's output.
 class IntegerMultiplier {
@@ -42,6 +47,16 @@ class IntegerMultiplier {
     const std::int64_t* offsets = nullptr;
     Range rows;
     std::int64_t first_column = 0;
+
+    const std::uint8_t* row(std::int64_t index) const {
+      return a + (offsets != nullptr ? offsets[index] : index * stride);
+    }
+
+    Rows only(Range part) const {
+      const std::int64_t skipped = part.begin - rows.begin;
+      return offsets != nullptr ? Rows{a, stride, offsets + skipped, part, first_column}
+                                : Rows{row(skipped), stride, nullptr, part, first_column};
+    }
   };
 
   /// Each segment is read up to a whole number of quads, and the weights have rows for those terms too.
@@ -58,7 +73,7 @@ class IntegerMultiplier {
 
   void pack(const ByteMatrix& weights, float* packed) const;
 
-  std::int64_t scratch_floats(std::int64_t rows) const { return epilogue_.scratch_floats() + rows; }
+  std::int64_t scratch_floats(std::int64_t rows) const;
   std::int64_t scratch_floats_for_digits() const {
     return scratch_floats(kDigits) + kDigits * (widest_ + quads_);
   }
@@ -75,10 +90,19 @@ class IntegerMultiplier {
   /// The left side of a product, with the sums of its rows if those are needed.
   IntegerProduct begin(const Rows& left, std::uint8_t zero_point, float* scratch) const;
 
+  void multiply_in_tiles(const Rows& left, Range panels, const float* packed, const Frame& frame,
+                         float* scratch) const;
+
+  /// Tiles read rows that are evenly spaced and whole, so so many at a time are gathered into scratch memory.
+  static constexpr std::int64_t kGatheredRows = 128;
+  std::int64_t gathered_stride() const { return depth() + 64; }
+  std::int64_t tile_sums_offset() const;
+
   const IntegerProductKernels* kernels_;
   void (*multiply_)(const IntegerProduct&);
   std::int64_t terms_;
   std::vector<Segment> segments_;
+  std::vector<Segment> gathered_segments_;  ///< only for tiles, whose `segments_` are then one
   std::int64_t quads_ = 0;
   std::vector<Range> panels_;
   std::int64_t width_;

@@ -26,6 +26,7 @@ std::vector<Tactic> make_table(Isa isa) {
   add_reduction_tactics(table);
   add_integer_direct_tactics(table, isa);
   add_integer_channelwise_tactics(table, isa);
+  add_integer_winograd_tactics(table, isa);
   add_integer_matmul_tactics(table, isa);
   add_integer_elementwise_tactics(table);
   return table;

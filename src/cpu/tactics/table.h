@@ -27,6 +27,7 @@ void add_indexing_tactics(std::vector<Tactic>& table);
 void add_reduction_tactics(std::vector<Tactic>& table);
 void add_integer_direct_tactics(std::vector<Tactic>& table, Isa isa);
 void add_integer_channelwise_tactics(std::vector<Tactic>& table, Isa isa);
+void add_integer_winograd_tactics(std::vector<Tactic>& table, Isa isa);
 void add_integer_matmul_tactics(std::vector<Tactic>& table, Isa isa);
 void add_integer_elementwise_tactics(std::vector<Tactic>& table);
 
