@@ -4,6 +4,7 @@ project(strop VERSION 0.1.0 DESCRIPTION "A neural-network inference engine" LANG
 option(STROP_TESTS "Build the tests" OFF)
 option(STROP_FUZZER "With the tests, build the libFuzzer program" OFF)
 option(STROP_PYTHON "Build the Python package" OFF)
+option(STROP_CUDA "Build the CUDA module, if the CUDA toolkit is installed" ON)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Component.cmake)
@@ -22,6 +23,13 @@ endforeach()
 
 if(STROP_TESTS)
   add_subdirectory(tests/fuzz)
+endif()
+
+if(STROP_CUDA)
+  find_package(CUDAToolkit 13 QUIET)
+endif()
+if(STROP_CUDA AND CUDAToolkit_FOUND)
+  add_subdirectory(src/cuda)
 endif()
 
 if(STROP_PYTHON)

@@ -185,7 +185,10 @@ def image_classifier(name: str) -> Network:
 
 
 def minilm(length: int) -> Network:
-    encoder = published("AutoModel", "sentence-transformers/all-MiniLM-L6-v2")
+    return text_encoder(published("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"), length)
+
+
+def text_encoder(encoder: nn.Module, length: int) -> Network:
     module = Adapter(encoder, lambda net, ids, mask: net(ids, attention_mask=mask).last_hidden_state)
     ids = torch.randint(1000, 30000, (1, length))
     return Network(module, {"input_ids": ids, "attention_mask": torch.ones_like(ids)})
@@ -257,6 +260,17 @@ def exporter_options(network: Network, exporter: Exporter) -> dict[str, Any]:
     return {"dynamo": True, "dynamic_shapes": (shapes,) if network.open_axes else None}
 
 
+def write(network: Network, path: Path, exporter: Exporter = "torchscript") -> None:
+    torch.onnx.export(
+        network.module.eval(),
+        tuple(network.inputs.values()),
+        path,
+        input_names=list(network.inputs),
+        verbose=False,
+        **exporter_options(network, exporter),
+    )
+
+
 def export(name: str, folder: Path, exporter: Exporter = "torchscript") -> Path:
     """Returns the case folder of the named network, exporting it unless it is there already."""
     case = folder / (name if exporter == "torchscript" else f"{name}_{exporter}")
@@ -269,14 +283,7 @@ def export(name: str, folder: Path, exporter: Exporter = "torchscript") -> Path:
     torch.manual_seed(0)
     with torch.no_grad():
         network = NETWORKS[name]()
-        torch.onnx.export(
-            network.module.eval(),
-            tuple(network.inputs.values()),
-            partial_case / "model.onnx",
-            input_names=list(network.inputs),
-            verbose=False,
-            **exporter_options(network, exporter),
-        )
+        write(network, partial_case / "model.onnx", exporter)
     inputs = [{"name": port, "file": f"input_{i}.npy"} for i, port in enumerate(network.inputs)]
     for entry in inputs:
         np.save(partial_case / entry["file"], network.inputs[entry["name"]].numpy())

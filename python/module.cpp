@@ -13,6 +13,7 @@
 #include "base/stopwatch.h"
 #include "calls.h"
 #include "classify/classifier.h"
+#include "device_arrays.h"
 #include "engine/network.h"
 #include "engine/version.h"
 #include "measure/profile.h"
@@ -38,6 +39,7 @@ struct BoundEngine {
 struct BoundContext {
   Context context;
   CallAdapter adapter;
+  const Network* network;  ///< which the context keeps alive
 };
 
 nb::object shape_of(const TensorInfo& info) {
@@ -199,6 +201,15 @@ void bind_context(nb::module_& module) {
           "run", [](BoundContext& self, nb::handle inputs) { return self.adapter.run(self.context, inputs); },
           nb::arg("inputs"), "As Engine.run, but the model's state carries over from one run to the next.")
       .def(
+          "enqueue",
+          [](BoundContext& self, nb::handle inputs, std::uintptr_t stream, nb::handle outputs) {
+            return enqueue(self.context, *self.network, inputs, outputs, stream);
+          },
+          nb::arg("inputs"), nb::kw_only(), nb::arg("stream") = 0, nb::arg("outputs") = nb::none(),
+          "As `run`, with DLPack arrays on the engine's GPU. The work is left on `stream`, a CUDA stream's "
+          "handle.\n\n"
+          "The results are new DeviceArrays, or the arrays in the dict `outputs`.")
+      .def(
           "reset", [](BoundContext& self) { self.context.reset(); },
           "Returns to the state before the first run.");
 }
@@ -219,7 +230,7 @@ void bind_engine(nb::module_& module) {
       .def(
           "context",
           [](const BoundEngine& self, std::optional<std::uint64_t> seed) {
-            return BoundContext{self.engine.context(seed), self.adapter};
+            return BoundContext{self.engine.context(seed), self.adapter, &self.engine.network()};
           },
           nb::arg("seed") = nb::none(), "A new Context. `seed` overrides the one given to `load`.")
       .def_prop_ro(
@@ -270,6 +281,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::bind_tensor_info(module);
   python::bind_metadata(module);
   python::bind_queries(module);
+  python::bind_device_array(module);
   python::bind_context(module);
   python::bind_engine(module);
   module.def("load", python::load, nanobind::arg(), nanobind::arg(), nanobind::arg().none(), nanobind::arg());

@@ -13,7 +13,9 @@ import argparse
 import json
 import multiprocessing
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +34,22 @@ def allowed_error(case: dict[str, Any], index: int, expected: NDArray[Any]) -> f
     return float(max([bound, *(2 * s for s in spreads)]))
 
 
-def check(folder: Path) -> None:
+def read_case(folder: Path) -> tuple[dict[str, Any], dict[str, NDArray[Any]], Callable[..., strop.Engine]]:
+    """The case's description, its inputs, and a function that loads its model with further options."""
     case = json.loads((folder / "case.json").read_text())
     feeds = {i["name"]: np.load(folder / i["file"]) for i in case["inputs"]}
     shapes = {name: array.shape for name, array in feeds.items()}
     outputs = [o["name"] for o in case["outputs"]]
-    engine = strop.load(next(folder.glob("model.*")), shapes=shapes, outputs=outputs, cache=False)
-    results = engine.run(feeds)
+    return (
+        case,
+        feeds,
+        partial(strop.load, next(folder.glob("model.*")), shapes=shapes, outputs=outputs, cache=False),
+    )
+
+
+def check(folder: Path, device: str = "cpu") -> None:
+    case, feeds, load = read_case(folder)
+    results = load(device=device).run(feeds)
     for index, output in enumerate(case["outputs"]):
         name, expected = output["name"], np.load(folder / output["file"])
         got = np.asarray(results[name])

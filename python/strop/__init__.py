@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native, ort
-from ._native import Context, Engine, Error, TensorInfo, __version__
+from ._native import Context, DeviceArray, Engine, Error, TensorInfo, __version__
 from .ort import *  # noqa: F403
 
-__all__ = ["Context", "Engine", "Error", "TensorInfo", "__version__", "compare", "load"]
+__all__ = ["Context", "DeviceArray", "Engine", "Error", "TensorInfo", "__version__", "compare", "load"]
 __all__ += ort.__all__
 
 if TYPE_CHECKING:

@@ -11,5 +11,12 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/WriteVersion.cmake
   DEPENDS ${sources}
   VERBATIM)
-target_sources(strop_engine PRIVATE ${version})
-set_source_files_properties(${version} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# A library of its own, since the CUDA module must know the build too.
+add_library(strop_version STATIC ${version})
+target_include_directories(strop_version PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(strop_engine PUBLIC strop_version)
+
+include(GNUInstallDirs)
+file(RELATIVE_PATH program_to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(devices.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "STROP_PROGRAM_TO_LIBRARIES=\"${program_to_libraries}\"")

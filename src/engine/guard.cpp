@@ -221,11 +221,12 @@ class FloatGuard {
   std::vector<const Node*> suspects_;
 };
 
-/// Only products with constant weights have fast sums. In a quantised graph they can change no more than
-/// which way a tie rounds.
-bool may_have_fast_sums(const Graph& graph) {
+/// Only products with constant weights have fast sums, and only on the CPU. In a quantised graph they can
+/// change no more than which way a tie rounds.
+bool may_have_fast_sums(const Graph& graph, const Device& device) {
   const auto has_weights = [](const Node* node) { return sums_products(*node) && node->inputs[1]->constant; };
-  return std::ranges::any_of(all_nodes(graph), has_weights) && !rounds_activations(graph);
+  return device.accelerator() == nullptr && std::ranges::any_of(all_nodes(graph), has_weights) &&
+         !rounds_activations(graph);
 }
 
 }  // namespace
@@ -233,7 +234,7 @@ bool may_have_fast_sums(const Graph& graph) {
 std::optional<PrecisionCheck> guard_floats(const Graph& graph, PrecisionPolicy& policy, WeightStore& store,
                                            const GuardSetting& setting) {
   const bool is_full = coarsest_of(policy, *setting.device) == Precision::fp32;
-  if (!setting.request.guard || (is_full && !may_have_fast_sums(graph))) {
+  if (!setting.request.guard || (is_full && !may_have_fast_sums(graph, *setting.device))) {
     return std::nullopt;
   }
   FloatGuard guard(graph, policy, store, setting);

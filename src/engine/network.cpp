@@ -81,6 +81,16 @@ Selection Network::select(std::span<const Tensor> inputs) const {
   return late_->select(ports(), inputs, general_ != nullptr);
 }
 
+bool Network::is_one_plan(std::span<const Tensor> inputs) const {
+  return general_ && general_->routine.only_stage() != nullptr && bind_inputs(general_->graph(), inputs);
+}
+
+const Accelerator& Network::accelerator() const {
+  require(device().accelerator() != nullptr,
+          "only an engine on a GPU takes a stream; load it with the device cuda");
+  return *device().accelerator();
+}
+
 Blueprint Network::blueprint() const {
   Blueprint copy = blueprint_;
   if (general_) {

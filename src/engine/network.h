@@ -20,6 +20,8 @@ class Network {
   Network(Blueprint blueprint, const Device& device, BackendOptions options);
 
   const Device& device() const { return *context_->device; }
+  /// Fails for the CPU.
+  const Accelerator& accelerator() const;
   const BackendOptions& options() const { return context_->options; }
   const Origin& origin() const { return blueprint_.origin; }
   const Target& target() const { return blueprint_.target; }
@@ -40,10 +42,8 @@ class Network {
   /// Finds or makes what runs inputs that have passed the ports' check.
   Selection select(std::span<const Tensor> inputs) const;
 
-  /// Whether `select` needs only the types and shapes of these inputs, and not their elements.
-  bool selects_by_shapes(std::span<const Tensor> inputs) const {
-    return general_ && bind_inputs(general_->graph(), inputs);
-  }
+  /// Whether a single plan runs these inputs, and their shapes alone say which.
+  bool is_one_plan(std::span<const Tensor> inputs) const;
 
   /// The engine as it now stands.
   Blueprint blueprint() const;

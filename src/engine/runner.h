@@ -43,7 +43,7 @@ class Runner {
   void adopt(std::shared_ptr<const Lowering> lowering);
   void run_whole(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Timeline* timeline);
   std::vector<Tensor> run_in_stages(std::span<const Tensor> inputs, Timeline* timeline);
-  const Accelerator& accelerator() const;
+
   /// Selects for inputs that are on the accelerator, and tells whether the host could keep out of their run.
   bool select_on_device(std::span<const Tensor> inputs);
   std::vector<Tensor> run_on_copies(std::span<const Tensor> inputs, Stream stream);

@@ -6,33 +6,25 @@
 #include "engine/runner.h"
 
 namespace strop {
-namespace {
-
-Tensor allocate_on(const Accelerator& accelerator, DType dtype, const Shape& shape, Stream stream) {
-  const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
-  const std::shared_ptr<std::byte> memory = accelerator.allocate(bytes, stream);
-  return {dtype, shape, memory.get(), memory};
-}
-
-}  // namespace
 
 std::vector<Tensor> Runner::enqueue(std::span<const Tensor> inputs, Stream stream) {
+  const Accelerator& accelerator = network_->accelerator();
   std::vector<Tensor> outputs;
   if (select_on_device(inputs)) {
     for (const FixedType& type : plan_->outputs) {
-      outputs.push_back(allocate_on(accelerator(), type.dtype, type.shape, stream));
+      outputs.push_back(accelerator.new_tensor(type.dtype, type.shape, stream));
     }
     enqueue(inputs, outputs, stream);
     return outputs;
   }
   for (const Tensor& result : run_on_copies(inputs, stream)) {
-    outputs.push_back(allocate_on(accelerator(), result.dtype(), result.shape(), stream));
-    accelerator().copy(result.data(), outputs.back().data(), result.byte_size(), stream);
+    outputs.push_back(accelerator.upload(result, stream));
   }
   return outputs;
 }
 
 void Runner::enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream) {
+  const Accelerator& accelerator = network_->accelerator();
   check_apart(inputs, outputs);
   if (select_on_device(inputs)) {
     for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -40,29 +32,20 @@ void Runner::enqueue(std::span<const Tensor> inputs, std::span<const Tensor> out
     }
     std::ranges::transform(inputs, reads_.begin(), &Tensor::data);
     std::ranges::transform(outputs, writes_.begin(), &Tensor::data);
-    if (with_context(network_->origin().name, [&] { return whole_->enqueue(reads_, writes_, stream); })) {
-      return;
-    }
+    with_context(network_->origin().name, [&] { whole_->enqueue(reads_, writes_, stream); });
+    return;
   }
   const std::vector<Tensor> results = run_on_copies(inputs, stream);
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     check_output(outputs, index, results[index].dtype(), results[index].shape());
-    accelerator().copy(results[index].data(), outputs[index].data(), results[index].byte_size(), stream);
+    accelerator.copy(results[index].data(), outputs[index].data(), results[index].byte_size(), stream);
   }
 }
 
-const Accelerator& Runner::accelerator() const {
-  const Accelerator* accelerator = network_->device().accelerator();
-  require(accelerator != nullptr,
-          "the inputs are on a GPU, but the engine runs on the CPU; load it with the device cuda");
-  return *accelerator;
-}
-
 bool Runner::select_on_device(std::span<const Tensor> inputs) {
-  accelerator();
   if (!deciding_values_.empty() || !are_like_the_last(inputs)) {
     network_->ports().check(inputs);
-    if (!network_->selects_by_shapes(inputs)) {
+    if (!network_->is_one_plan(inputs)) {
       return false;
     }
     selected_ = false;
@@ -75,7 +58,7 @@ std::vector<Tensor> Runner::run_on_copies(std::span<const Tensor> inputs, Stream
   std::vector<Tensor> copies;
   for (const Tensor& input : inputs) {
     copies.emplace_back(input.dtype(), input.shape());
-    accelerator().copy(input.data(), copies.back().data(), input.byte_size(), stream);
+    network_->accelerator().copy(input.data(), copies.back().data(), input.byte_size(), stream);
   }
   return run(copies);
 }

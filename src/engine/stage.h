@@ -73,8 +73,8 @@ class StageRunner {
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Timeline* timeline);
 
   /// See Execution::enqueue.
-  bool enqueue(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Stream stream) {
-    return selected_->execution->enqueue(inputs, outputs, stream);
+  void enqueue(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Stream stream) {
+    selected_->execution->enqueue(inputs, outputs, stream);
   }
 
  private:

@@ -73,6 +73,7 @@ Benchmark benchmark(const Engine& engine, std::span<const Tensor> inputs, const 
   Harness harness(engine, inputs, settings.streams);
   Benchmark result = begin_benchmark(engine, inputs, settings, harness);
   conclude_benchmark(harness.repeat(rule), result);
+  result.device_times = time_on_device(engine, inputs);
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "measure/device_times.h"
 #include "measure/harness.h"
 #include "measure/statistics.h"
 #include "strop/engine.h"
@@ -54,6 +55,7 @@ struct Benchmark {
   double cpu_time_per_run = 0;
   std::size_t peak_memory_bytes = 0;  ///< of the whole process
 
+  std::optional<DeviceTimes> device_times;
   std::optional<Comparison> comparison;
   /// Reasons not to trust the figures, as sentences.
   std::vector<std::string> warnings;

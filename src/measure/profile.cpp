@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "cpu/backend.h"
+#include "engine/network.h"
 #include "measure/findings.h"
 
 namespace strop {
@@ -18,6 +19,15 @@ namespace {
 constexpr double kTurnSeconds = 0.002;
 
 constexpr double kMostDiscrepancy = 0.05;
+
+/// That of the layers with most of the arithmetic.
+Precision main_precision(std::span<const TimedLayer> layers) {
+  std::map<Precision, double> flops = {{Precision::fp32, 0}};
+  for (const TimedLayer& timed : layers) {
+    flops[timed.layer.precision] += timed.flops();
+  }
+  return std::ranges::max_element(flops, {}, [](const auto& entry) { return entry.second; })->first;
+}
 
 }  // namespace
 
@@ -50,8 +60,11 @@ Profile profile(const Engine& engine, std::span<const Tensor> inputs, const Benc
   result.timeline = log.fastest_run();
 
   // Last, since it takes memory that is not the model's.
-  result.roofline = cpu::measure_roofline(result.benchmark.threads);
-  result.findings = findings_of(result, cpu::available_threads());
+  result.benchmark.device_times = time_on_device(engine, inputs);
+  const Device& device = engine.network().device();
+  const bool is_on_cpu = device.accelerator() == nullptr;
+  result.roofline = device.measure_roofline(result.benchmark.threads, main_precision(result.layers));
+  result.findings = findings_of(result, is_on_cpu ? cpu::available_threads() : 0);
   const double coverage = result.layer_seconds() / result.benchmark.latency.median;
   if (!result.layers.empty() && std::abs(coverage - 1) > kMostDiscrepancy) {
     result.benchmark.warnings.push_back(fmt::format(

@@ -10,9 +10,13 @@
 #include "graph/graph.h"
 #include "plan/precision.h"
 #include "plan/workspace.h"
+#include "strop/error.h"
 #include "strop/stream.h"
 
 namespace strop {
+
+/// Where a layer's time goes. On the CPU, the host is the device.
+enum class Site : std::uint8_t { device, host, transfer };
 
 /// One step of a plan, for reports.
 struct Layer {
@@ -28,6 +32,7 @@ struct Layer {
   double multiply_adds = 0;    ///< those of its products
   std::size_t weight_bytes = 0;
   std::size_t activation_bytes = 0;  ///< read and written
+  Site site = Site::device;
 };
 
 /// When a layer ran, in seconds from the start of the run.
@@ -48,11 +53,10 @@ class Execution {
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<LayerTime> times) = 0;
 
-  /// As `run`, for an accelerator: the tensors are in its memory, and the work is left on the stream. Gives
-  /// false, having done nothing, if the plan cannot run without the host.
-  virtual bool enqueue(std::span<const std::byte* const> /*inputs*/, std::span<std::byte* const> /*outputs*/,
+  /// As `run`, for an accelerator only: the tensors are in its memory, and the work is left on the stream.
+  virtual void enqueue(std::span<const std::byte* const> /*inputs*/, std::span<std::byte* const> /*outputs*/,
                        Stream /*stream*/) {
-    return false;
+    throw Error("this device has no streams");
   }
 };
 

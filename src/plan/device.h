@@ -29,6 +29,10 @@ struct Roofline {
   double bytes_per_second = 0;  ///< read from its main memory
 };
 
+/// The tactics of the layers that take a plan's inputs to an accelerator, and its outputs back.
+inline constexpr std::string_view kUploadTactic = "upload";
+inline constexpr std::string_view kDownloadTactic = "download";
+
 /// The memory and the streams of a device that works apart from the host.
 class Accelerator {
  public:
@@ -43,8 +47,15 @@ class Accelerator {
   /// Copies in either direction, after the stream's earlier work, and waits for the end.
   virtual void copy(const std::byte* from, std::byte* to, std::size_t bytes, Stream stream) const = 0;
 
+  /// Waits for the stream's work.
+  virtual void wait(Stream stream) const = 0;
+
   /// The seconds, by the device's own clock, of the work that `enqueue` gives to a stream.
   virtual double time(const std::function<void(Stream)>& enqueue) const = 0;
+
+  /// A tensor in the device's memory: with its elements unset, or a copy of one on the host.
+  Tensor new_tensor(DType dtype, const Shape& shape, Stream stream) const;
+  Tensor upload(const Tensor& tensor, Stream stream) const;
 };
 
 /// Something that runs plans. It lasts as long as the process, and any thread may use it.

@@ -17,7 +17,8 @@ struct WeightStore {
   /// The tactic of each node that has a choice, by node id.
   std::map<std::int64_t, std::string> tactics;
 
-  /// Packed weights, aligned to a cache line, under keys that begin with the node's id and a space.
+  /// Packed weights, aligned to a cache line, under keys that begin with the node's id and a space. A key
+  /// that begins with a letter belongs to no one node, as that of a compiled kernel does.
   std::map<std::string, Bytes> packed;
 
   /// The weights under `key`. The first call for a key has `pack` fill `size` new bytes.

@@ -267,6 +267,12 @@ BinSamples::BinSamples(const op::RoiAlign& align, double begin, double end, std:
   require(count <= kMostSamples, "a bin of RoiAlign would take {} samples along a side", count);
 }
 
+bool Resampling::is_identity(std::int64_t input_size) const {
+  std::int64_t expected = 0;
+  const auto is_next = [&](std::int64_t position) { return position == expected++; };
+  return taps == 1 && std::ssize(positions) == input_size && std::ranges::all_of(positions, is_next);
+}
+
 Resampling resampling(const op::Resize& resize, int axis, std::int64_t input_size) {
   const op::ResizeAxis& own = resize.axes[axis];
   const std::int64_t size = own.size.value();

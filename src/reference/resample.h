@@ -15,6 +15,8 @@ struct Resampling {
   std::vector<std::int64_t> positions;
   std::vector<float> weights;
   std::vector<bool> outside;  ///< outputs that take the extrapolation value instead
+
+  bool is_identity(std::int64_t input_size) const;
 };
 
 Resampling resampling(const op::Resize& resize, int axis, std::int64_t input_size);

@@ -43,6 +43,15 @@ Json benchmark_object(const Benchmark& benchmark) {
       {"peak_memory_bytes", benchmark.peak_memory_bytes},
       {"warnings", benchmark.warnings},
   };
+  if (const std::optional<DeviceTimes>& times = benchmark.device_times) {
+    const auto median = [](const std::vector<double>& samples) {
+      return milliseconds(summarize(samples).median);
+    };
+    object["gpu_ms"] = {{"compute", median(times->compute)},
+                        {"upload", median(times->upload)},
+                        {"download", median(times->download)},
+                        {"enqueue", median(times->enqueue)}};
+  }
   if (const std::optional<Comparison>& comparison = benchmark.comparison) {
     object["baseline"] = {{"median_ms", milliseconds(comparison->baseline_median)},
                           {"change", comparison->change.value},

@@ -154,6 +154,15 @@ std::string format_benchmark(const Benchmark& benchmark) {
   add("", fmt::format("min {}, 90% {}, 95% {}, 99% {}, max {}", format_seconds(latency.min),
                       format_seconds(latency.p90), format_seconds(latency.p95), format_seconds(latency.p99),
                       format_seconds(latency.max)));
+  if (const std::optional<DeviceTimes>& times = benchmark.device_times) {
+    const auto median = [](const std::vector<double>& samples) {
+      return format_seconds(summarize(samples).median);
+    };
+    add("GPU:",
+        fmt::format("kernels {} with the inputs there; copies {} in and {} out; {} on the host to enqueue",
+                    median(times->compute), median(times->upload), median(times->download),
+                    median(times->enqueue)));
+  }
   add("Throughput:", fmt::format("{:.1f} runs/s", benchmark.runs_per_second));
   add("CPU time:", fmt::format("{} a run", format_seconds(benchmark.cpu_time_per_run)));
   add("Peak memory:", format_bytes(benchmark.peak_memory_bytes));

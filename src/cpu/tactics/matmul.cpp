@@ -12,6 +12,7 @@
 #include "cpu/tactics/panels.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/weight_format.h"
+#include "plan/sparsity.h"
 
 namespace strop::cpu {
 namespace {
@@ -210,23 +211,6 @@ void prepare_batched(Job& job, Method method) {
 
 /// Rows of weights shorter than this are not worth skipping: memory is fetched in longer runs anyway.
 constexpr std::int64_t kShortestSkippedRow = 256;
-
-/// Whether a value comes from a ReLU, perhaps through pooling or a reshape, and so has many zeros.
-bool is_rectified(const Value& value) {
-  for (const Node* node = value.producer; node != nullptr; node = node->inputs[0]->producer) {
-    const auto* chain = node->as<op::Elementwise>();
-    const Program& program = chain != nullptr ? chain->program : node->epilogue;
-    if (!program.empty()) {
-      const Function last = program.instructions.back().function;
-      return last == Function::maximum || last == Function::clamp;
-    }
-    if (node->as<op::Reshape>() == nullptr && node->as<op::Transpose>() == nullptr &&
-        node->as<op::Pool>() == nullptr) {
-      break;
-    }
-  }
-  return false;
-}
 
 std::optional<Cost> assess_sparse(const Problem& problem, Method method) {
   const Node& node = problem.node;

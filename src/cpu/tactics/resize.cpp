@@ -79,20 +79,13 @@ std::vector<reference::Resampling> resamplings_of(const Problem& problem) {
   return axes;
 }
 
-bool is_identity(const reference::Resampling& axis, std::int64_t input_size) {
-  std::int64_t expected = 0;
-  const auto is_next = [&](std::int64_t position) { return position == expected++; };
-  return axis.taps == 1 && std::ssize(axis.positions) == input_size &&
-         std::ranges::all_of(axis.positions, is_next);
-}
-
 class Resizer {
  public:
   explicit Resizer(const Job& job)
       : kernels_(kernels<ResizeKernels>(job.machine.isa)), x_(job.inputs[0]), y_(job.outputs[0]) {
     const std::vector<reference::Resampling> axes = resamplings_of(job);
     const int last = x_.rank() - 1;
-    const bool has_channels = last > 0 && is_identity(axes[last], x_.shape[last]);
+    const bool has_channels = last > 0 && axes[last].is_identity(x_.shape[last]);
     const int along = has_channels ? last - 1 : last;
     for (int axis = 0; axis < along; ++axis) {
       rows_ = rows_.crossed(axes[axis], x_.strides[axis]);

@@ -1,0 +1,182 @@
+#include "cuda/trial.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/convert.h"
+#include "cuda/launch_graph.h"
+#include "plan/sparsity.h"
+
+namespace strop::cuda {
+namespace {
+
+/// The elements of noise that a tensor repeats, and those of a result that are compared.
+constexpr std::int64_t kSampleSize = 16384;
+
+Tensor noise_of(DType dtype, bool rectified) {
+  static const Tensor normal = [] {
+    Tensor values(DType::f32, {kSampleSize});
+    std::mt19937 random(1);
+    std::normal_distribution<float> distribution;
+    std::ranges::generate(values.values<float>(), [&] { return distribution(random); });
+    return values;
+  }();
+  const float scale = is_float(dtype) ? 1 : 40;
+  const Tensor noise = normal.clone();
+  for (float& value : noise.values<float>()) {
+    value = scale * (rectified ? std::max(value, 0.0F) : value);
+  }
+  return convert(noise, dtype);
+}
+
+/// Stands for a library that refused the work.
+class Refusal final : public Trial {
+ public:
+  double time() override { return std::numeric_limits<double>::infinity(); }
+  std::span<const float> result() const override { return {}; }
+};
+
+}  // namespace
+
+/// The layer several times in a row, each run overlapping the last as it would its producer.
+class TrialGround::Run final : public Trial {
+ public:
+  Run(TrialGround& ground, const Offer& offer, int repeats)
+      : ground_(ground),
+        gpu_(ground.loader_.gpu()),
+        repeats_(repeats),
+        graph_(gpu_, ground.problem_.chip->overlaps_launches()) {
+    Outline outline = {.layers = {{}}};
+    std::vector<int> originals;
+    Fragment fragment = fragment_of(offer);
+    const auto first_borrowed = static_cast<int>(fragment.memories.size());
+    append(std::move(fragment), outline, [&](int memory) {
+      originals.push_back(memory);
+      return first_borrowed + static_cast<int>(originals.size()) - 1;
+    });
+    for (const int original : originals) {
+      outline.memories.push_back(ground.memories_[original]);
+    }
+    loaded_ = ground.loader_.load(std::move(outline), false);
+
+    for (int index = 0; index < std::ssize(loaded_.constants); ++index) {
+      const Memory& memory = loaded_.outline.memories[index];
+      if (memory.kind == Memory::Kind::constant) {
+        bases_.push_back(loaded_.constants[index].get());
+      } else {
+        bases_.push_back(index < first_borrowed ? allocate(memory.bytes)
+                                                : ground.stand_in(originals[index - first_borrowed]));
+      }
+    }
+    add_runs();
+  }
+
+  double time() override {
+    if (ground_.cache_filler_) {
+      STROP_DRIVER(cuMemsetD8Async, device_pointer(ground_.cache_filler_.get()), 0, gpu_.chip().cache_bytes,
+                   CU_STREAM_PER_THREAD);
+    }
+    graph_.launch(CU_STREAM_PER_THREAD);
+    STROP_DRIVER(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+    if (result_.empty()) {
+      read_result();
+    }
+    return seconds_between(begin_.get(), end_.get()) / repeats_;
+  }
+
+  std::span<const float> result() const override { return result_; }
+
+ private:
+  std::byte* allocate(std::size_t bytes) {
+    return own_.emplace_back(gpu_.allocate(bytes, CU_STREAM_PER_THREAD)).get();
+  }
+
+  void add_runs() {
+    int last = graph_.add_event(begin_.get(), {});
+    for (int repeat = 0; repeat < repeats_; ++repeat) {
+      if (repeat > 0 && ground_.weights_are_cold_) {
+        renew_weights();
+      }
+      for (std::size_t index = 0; index < loaded_.kernels.size(); ++index) {
+        last =
+            graph_.add(loaded_.outline.steps[index], loaded_.kernels[index].get(), bases_, std::array{last});
+      }
+    }
+    graph_.add_event(end_.get(), std::array{last});
+    graph_.instantiate();
+  }
+
+  /// Moves on to a copy of the packed weights, which no earlier run has brought into the cache.
+  void renew_weights() {
+    for (std::size_t index = 0; index < bases_.size(); ++index) {
+      if (const Memory& memory = loaded_.outline.memories[index]; !memory.key.empty()) {
+        std::byte* const copy = allocate(memory.bytes);
+        gpu_.copy(bases_[index], copy, memory.bytes, CU_STREAM_PER_THREAD);
+        bases_[index] = copy;
+      }
+    }
+  }
+
+  void read_result() {
+    const Operand& output = ground_.problem_.outputs[0];
+    const std::int64_t stored =
+        elements_in(static_cast<std::int64_t>(ground_.memories_[output.layout.buffer].bytes), output.dtype);
+    const Tensor sample(output.dtype, {std::min(kSampleSize, stored - output.layout.offset)});
+    gpu_.copy(ground_.stand_in(output.layout.buffer) + output.layout.offset * size_of(output.dtype),
+              sample.data(), sample.byte_size(), CU_STREAM_PER_THREAD);
+    result_ = to_vector<float>(sample);
+  }
+
+  TrialGround& ground_;
+  const Gpu& gpu_;
+  int repeats_;
+  LoadedOutline loaded_;
+  std::vector<std::shared_ptr<std::byte>> own_;
+  std::vector<std::byte*> bases_;
+  Shared<CUevent> begin_ = gpu_.new_event();
+  Shared<CUevent> end_ = gpu_.new_event();
+  LaunchGraph graph_;
+  std::vector<float> result_;
+};
+
+std::unique_ptr<Trial> TrialGround::prepare(const Offer& offer, double seconds) {
+  constexpr double kTrialSeconds = 100e-6;
+  constexpr double kMostRepeats = 16;
+  if (weights_are_cold_ && !cache_filler_) {
+    cache_filler_ = loader_.gpu().allocate(loader_.gpu().chip().cache_bytes, CU_STREAM_PER_THREAD);
+  }
+  // An earlier trial's results must not pass for this one's.
+  stand_in(problem_.outputs[0].layout.buffer);
+  fill(problem_.outputs[0].layout.buffer);
+  try {
+    return std::make_unique<Run>(*this, offer,
+                                 static_cast<int>(std::clamp(kTrialSeconds / seconds, 2.0, kMostRepeats)));
+  } catch (const Error&) {
+    if (!offer.is_foreign()) {
+      throw;
+    }
+    return std::make_unique<Refusal>();
+  }
+}
+
+std::byte* TrialGround::stand_in(int memory) {
+  if (!stand_ins_.contains(memory)) {
+    stand_ins_[memory] = loader_.gpu().allocate(memories_[memory].bytes, CU_STREAM_PER_THREAD);
+    fill(memory);
+  }
+  return stand_ins_.at(memory).get();
+}
+
+void TrialGround::fill(int memory) {
+  const bool rectified =
+      memory == problem_.inputs[0].layout.buffer && is_rectified(*problem_.node->inputs[0]);
+  const Tensor noise = noise_of(memories_[memory].dtype, rectified);
+  const std::size_t bytes = memories_[memory].bytes;
+  std::byte* const data = stand_ins_.at(memory).get();
+  loader_.gpu().copy(noise.data(), data, std::min(bytes, noise.byte_size()), CU_STREAM_PER_THREAD);
+  for (std::size_t done = noise.byte_size(); done < bytes; done *= 2) {
+    loader_.gpu().copy(data, data + done, std::min(done, bytes - done), CU_STREAM_PER_THREAD);
+  }
+}
+
+}  // namespace strop::cuda
