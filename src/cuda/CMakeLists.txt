@@ -33,6 +33,11 @@ if(STROP_PYTHON)
 endif()
 add_dependencies(strop_cli strop_cuda_module)
 
+install(TARGETS strop_cuda_module)
+if(SKBUILD)
+  install(TARGETS strop_cuda_module DESTINATION strop COMPONENT wheel)
+endif()
+
 if(TARGET test_cuda)
   target_sources(test_cuda PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpu/tactic_check.cpp)
   target_link_libraries(test_cuda PRIVATE strop_cpu)

@@ -69,3 +69,9 @@ def test_the_library_exports_only_what_its_headers_declare(prefix):
 
 def test_the_extension_exports_only_its_entry():
     assert exports(strop._native.__file__) == ["PyInit__native"]
+
+
+def test_the_installed_program_finds_the_cuda_module_if_it_was_built(prefix, tmp_path):
+    words = [prefix / "bin/strop", "run", identity(tmp_path / "model.onnx", [3]), "--device", "cuda"]
+    error = subprocess.run(words, capture_output=True, text=True).stderr
+    assert ("no CUDA module" not in error) == (BUILD / "libstrop_cuda.so").exists(), error
