@@ -33,7 +33,7 @@ if(STROP_PYTHON)
 endif()
 add_dependencies(strop_cli strop_cuda_module)
 
-install(TARGETS strop_cuda_module)
+install(TARGETS strop_cuda_module DESTINATION ${CMAKE_INSTALL_LIBDIR})
 if(SKBUILD)
   install(TARGETS strop_cuda_module DESTINATION strop COMPONENT wheel)
 endif()
