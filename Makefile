@@ -11,7 +11,7 @@ CPP_FILES = $(shell find include src tests python bench -name '*.h' -o -name '*.
 export PYTHONPATH := $(abspath $(BUILD)/python)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test sanitize emulate cluster bench wheel sdist deb lint format configure
+.PHONY: build demo test sanitize races emulate cluster bench wheel sdist deb lint format configure
 
 build: configure
 	cmake --build $(BUILD) --target strop_shared strop_cli strop_python
@@ -35,11 +35,11 @@ emulate: configure
 	qemu-x86_64 -cpu Nehalem $(BUILD)/src/cpu/test_cpu --gtest_brief=1
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/cpu/test_cpu --gtest_brief=1
 
-sanitize:
+sanitize races:
 	$(SETUP)
-	cmake --preset sanitize
-	cmake --build build/sanitize
-	ctest --test-dir build/sanitize --output-on-failure --no-tests=error
+	cmake --preset $@ --log-level=WARNING
+	cmake --build --preset $@
+	ctest --preset $@
 
 cluster: build
 	$(SETUP) test ray

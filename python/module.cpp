@@ -23,6 +23,7 @@
 #include "report/json.h"
 #include "report/precision.h"
 #include "strop/engine.h"
+#include "strop/memory.h"
 
 namespace strop::python {
 namespace {
@@ -287,5 +288,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   module.def("load", python::load, nanobind::arg(), nanobind::arg(), nanobind::arg().none(), nanobind::arg());
   module.def("compare", python::compare, nanobind::arg(), nanobind::arg(), nanobind::arg().none(),
              nanobind::arg().none());
+  module.def("memory_limit", strop::memory_limit, "The most bytes that Strop may hold in this process.");
+  module.def("set_memory_limit", strop::set_memory_limit, "Sets that limit, in bytes.");
+  module.def("memory_in_use", strop::memory_in_use, "The bytes that count towards the limit now.");
   module.attr("__version__") = std::string(strop::version());
 }

@@ -12,10 +12,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native, ort
-from ._native import Context, DeviceArray, Engine, Error, TensorInfo, __version__
+from ._native import (
+    Context,
+    DeviceArray,
+    Engine,
+    Error,
+    TensorInfo,
+    __version__,
+    memory_in_use,
+    memory_limit,
+    set_memory_limit,
+)
 from .ort import *  # noqa: F403
 
 __all__ = ["Context", "DeviceArray", "Engine", "Error", "TensorInfo", "__version__", "compare", "load"]
+__all__ += ["memory_in_use", "memory_limit", "set_memory_limit"]
 __all__ += ort.__all__
 
 if TYPE_CHECKING:

@@ -39,7 +39,7 @@ foreach(isa ${STROP_ISAS})
   target_compile_definitions(${target} PRIVATE "STROP_BUILT_ISAS=${built_isas}" STROP_KERNEL_ISA=${isa}
                              HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
   # Below -O3, GCC keeps the sums of a tile in memory.
-  target_compile_options(${target} PRIVATE ${${isa}_flags} -O3 -fno-math-errno -fno-trapping-math)
+  target_compile_options(${target} PRIVATE ${${isa}_flags} $<IF:$<CONFIG:Debug>,-O0,-O3> -fno-math-errno -fno-trapping-math)
   # What GCC inlines depends on the size of the translation unit, so a kernel's is the same in every build.
   set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
   # One reading of the kernels is enough for clang-tidy, which takes its work from compile_commands.json.

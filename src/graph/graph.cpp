@@ -129,11 +129,14 @@ struct Graph::Storage {
   std::vector<State> states;
   std::shared_ptr<std::atomic<std::int64_t>> next_id = std::make_shared<std::atomic<std::int64_t>>(0);
   std::unordered_map<const Value*, std::vector<std::size_t>> places_in_outputs;
+  /// What `nodes` gives, from `remove_unused` to the next edit. Sorting a large graph misses every cache.
+  std::optional<std::vector<Node*>> order;
   Links links;
   FoldingBudget folding_budget;
   Reservation memory;
 
   Value* add_value(Type type) {
+    order.reset();
     memory.grow(sizeof(Value) + type.shape.size() * sizeof(Dim) + kBytesInLists);
     values.push_back({.dtype = type.dtype, .shape = std::move(type.shape), .index = values.size()});
     links.introduce(values.back());
@@ -146,6 +149,7 @@ struct Graph::Storage {
       bytes += sizeof(std::string) + source.size();
     }
     memory.grow(bytes);
+    order.reset();
     node.index = nodes.size();
     node.outputs.clear();
     Node& added = nodes.emplace_back(std::move(node));
@@ -195,6 +199,9 @@ const std::vector<State>& Graph::states() const {
 }
 
 std::vector<Node*> Graph::nodes() const {
+  if (const std::optional<std::vector<Node*>>& order = storage_->order) {
+    return *order;
+  }
   const std::map<SymbolId, Node*> symbol_binders = binders();
   Sorter needed(storage_->nodes.size(), symbol_binders);
   for (const Port& output : outputs()) {
@@ -221,6 +228,7 @@ Value* Graph::add_input(std::string name, Type type, std::optional<Quantization>
 
 void Graph::add_output(std::string name, Value* value, std::optional<Quantization> quantization) {
   storage_->require_usable(value);
+  storage_->order.reset();
   ++value->exports;
   storage_->places_in_outputs[value].push_back(outputs().size());
   storage_->outputs.push_back({std::move(name), value, quantization});
@@ -239,6 +247,7 @@ void Graph::set_next_state(const Value* current, Value* next) {
   const auto state = std::ranges::find(storage_->states, current, &State::current);
   require(state != storage_->states.end(), "the value is not a state");
   require_same_type(next->type(), current->type(), "the next value of '" + state->name + "'");
+  storage_->order.reset();
   --state->next->exports;
   ++next->exports;
   state->next = next;
@@ -281,6 +290,7 @@ void Graph::replace(Value* old_value, Value* new_value) {
   storage_->require_usable(new_value);
   require_same_type(new_value->type(), old_value->type(), "a replacement");
 
+  storage_->order.reset();
   storage_->links.move_uses(*old_value, *new_value);
   if (old_value->exports > 0) {
     for (const std::size_t place : std::exchange(storage_->places_in_outputs[old_value], {})) {
@@ -296,7 +306,10 @@ void Graph::replace(Value* old_value, Value* new_value) {
 }
 
 void Graph::remove_unused() {
-  const std::vector<Node*> needed = nodes();
+  if (storage_->order) {
+    return;
+  }
+  std::vector<Node*> needed = nodes();
   for (Node& node : storage_->nodes) {
     node.released = true;
   }
@@ -319,6 +332,7 @@ void Graph::remove_unused() {
     }
   }
   std::erase_if(storage_->dynamic_nodes, [](const Node* node) { return node->released; });
+  storage_->order = std::move(needed);
 }
 
 Graph Graph::relative() const {

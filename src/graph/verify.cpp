@@ -1,6 +1,7 @@
 // `verify`, which graph/graph.h declares.
 
 #include <algorithm>
+#include <memory_resource>
 #include <set>
 #include <unordered_set>
 
@@ -15,7 +16,7 @@ namespace {
 /// Checks one graph, in the order in which it runs.
 class Verifier {
  public:
-  Verifier(const Graph& graph, std::set<SymbolId> outer_symbols, std::unordered_set<std::int64_t>& ids)
+  Verifier(const Graph& graph, std::set<SymbolId> outer_symbols, std::pmr::unordered_set<std::int64_t>& ids)
       : graph_(graph), symbols_(std::move(outer_symbols)), ids_(ids), tallies_(graph.value_count()) {}
 
   void check_graph() {
@@ -109,14 +110,15 @@ class Verifier {
 
   const Graph& graph_;
   std::set<SymbolId> symbols_;
-  std::unordered_set<std::int64_t>& ids_;
+  std::pmr::unordered_set<std::int64_t>& ids_;
   std::vector<Tally> tallies_;
 };
 
 }  // namespace
 
 void verify(const Graph& graph) {
-  std::unordered_set<std::int64_t> ids;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<std::int64_t> ids(&memory);
   Verifier(graph, {}, ids).check_graph();
 }
 

@@ -83,9 +83,9 @@ class NodeMerger {
     if (!is_pure(node)) {
       return {};
     }
-    // A node's inputs may change, but then the old ones are gone, and no later key can name them.
-    Node*& first = first_with_[key_of(node)];
-    if (first == nullptr || first->released || first == &node) {
+    const std::string key = key_of(node);
+    Node*& first = first_with_[std::hash<std::string>()(key)];
+    if (first == nullptr || first->released || first == &node || key_of(*first) != key) {
       first = &node;
       return {};
     }
@@ -97,7 +97,7 @@ class NodeMerger {
   }
 
  private:
-  std::unordered_map<std::string, Node*> first_with_;
+  std::unordered_map<std::size_t, Node*> first_with_;  ///< by the hash of its key
 };
 
 }  // namespace

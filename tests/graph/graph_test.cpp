@@ -74,6 +74,8 @@ TEST_F(GraphTest, VerifyNamesTheNodeAtFault) {
   z->producer->id = y->producer->id;
   EXPECT_TRUE(fails("also has the id", [&] { verify(graph); }));
   y->producer->inputs = {z};
+  EXPECT_TRUE(fails("a value that nothing gives", [&] { verify(graph); }));
+  graph.add_output("again", z);
   EXPECT_TRUE(fails("depends on itself", [&] { verify(graph); }));
 }
 

@@ -79,7 +79,26 @@ OLD_OPSETS = {
     "upsample linearly": one_node("Upsample", 9, IMAGE, constant([1, 1, 2.0, 3]), mode="linear"),
 }
 
+
+def overhanging(op_type, opset, **attributes):
+    """The window is longer than the padded rows, and shorter than the columns."""
+    return one_node(
+        op_type,
+        opset,
+        floats(2, 3, 2, 7),
+        kernel_shape=[5, 2],
+        strides=[3, 2],
+        pads=[1, 0, 0, 0],
+        **attributes,
+    )
+
+
 WINDOWS = {
+    "overhanging maximum": overhanging("MaxPool", 17, outputs=2),
+    "overhanging average": overhanging("AveragePool", 17),
+    "overhang that counts as padding": overhanging("AveragePool", 17, count_include_pad=1),
+    "overhang beyond the padding": overhanging("AveragePool", 19, count_include_pad=1),
+    "overhanging norm": overhanging("LpPool", 18),
     "average past the pads": one_node(
         "AveragePool",
         19,

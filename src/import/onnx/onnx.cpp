@@ -172,6 +172,9 @@ class OnnxModel final : public Model {
   /// The model's inputs, less those that fed only what the request leaves out, and then the inner tensors
   /// that it makes inputs.
   std::vector<Declaration> inputs_for(const ImportRequest& request) const {
+    if (request.shapes.empty() && request.outputs.empty()) {
+      return inputs_;
+    }
     const Schedule part = schedule_for(request);
     const Schedule whole = schedule_for({});
     std::vector<Declaration> inputs;

@@ -42,7 +42,7 @@ std::vector<op::ResizeAxis> axes_from_sizes(Call& call, const Dims& sizes, const
       "keep_aspect_ratio_policy",
       {{"stretch", Aspect::stretch}, {"not_larger", Aspect::fit}, {"not_smaller", Aspect::cover}});
   std::vector<op::ResizeAxis> axes;
-  if (aspect == Aspect::stretch || sizes.empty()) {
+  if (aspect == Aspect::stretch) {
     for (const Dim& size : wanted) {
       axes.push_back({size});
     }

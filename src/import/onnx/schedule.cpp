@@ -1,5 +1,6 @@
 #include "import/onnx/schedule.h"
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -10,7 +11,8 @@
 namespace strop::onnx {
 
 Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& given) {
-  std::unordered_map<std::string_view, const NodeProto*> producers;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<std::string_view, const NodeProto*> producers(graph.nodes.size(), &memory);
   for (const NodeProto& node : graph.nodes) {
     for (const std::string_view output : node.outputs) {
       const bool is_first = output.empty() || producers.emplace(output, &node).second;
@@ -28,7 +30,10 @@ Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& giv
   };
   Schedule result;
   std::vector<Visit> path;
-  std::unordered_map<const NodeProto*, bool> finished;
+  enum class Mark : std::uint8_t { unseen, open, finished };
+  std::vector<Mark> marks(graph.nodes.size());
+  const auto mark_of = [&](const NodeProto* node) -> Mark& { return marks[node - graph.nodes.data()]; };
+  result.used.reserve(graph.nodes.size() + graph.initializers.size());
   const auto need = [&](std::string_view name) {
     const auto producer = producers.find(name);
     if (!name.empty()) {
@@ -37,10 +42,11 @@ Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& giv
     if (producer == producers.end()) {
       return;
     }
-    if (const auto [state, is_new] = finished.emplace(producer->second, false); is_new) {
+    if (Mark& mark = mark_of(producer->second); mark == Mark::unseen) {
+      mark = Mark::open;
       path.push_back({producer->second, 0});
     } else {
-      require(state->second, "the graph has a cycle through the tensor '{}'", name);
+      require(mark == Mark::finished, "the graph has a cycle through the tensor '{}'", name);
     }
   };
   for (const std::string_view name : wanted) {
@@ -53,7 +59,7 @@ Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& giv
       } else if (index - node.inputs.size() < node.captures.size()) {
         need(node.captures[index - node.inputs.size()]);
       } else {
-        finished[&node] = true;
+        mark_of(&node) = Mark::finished;
         result.nodes.push_back(&node);
         path.pop_back();
       }

@@ -27,6 +27,7 @@ void Scope::lower(Builder& b, const GraphProto& graph, const Schedule& schedule)
   // A loop's body may be lowered for every trip, even where it has no nodes.
   shared_.nodes_lowered += std::max<std::int64_t>(std::ssize(graph.nodes), 1);
   require_node_count(shared_.nodes_lowered);
+  operands_.reserve(schedule.used.size());
   for (const TensorProto& initializer : graph.initializers) {
     if (schedule.used.contains(initializer.name) && !operands_.contains(initializer.name)) {
       define(initializer.name, constant(b, initializer));

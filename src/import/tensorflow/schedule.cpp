@@ -129,7 +129,6 @@ class Scheduler {
   }
 
   Cycle make_cycle(const Region* region, std::vector<int>& outside) {
-    require(frames_.contains(region), "an Exit belongs to no loop");
     const Frame& frame = frames_.at(region);
     Cycle cycle;
     std::vector<Edge> next_values;

@@ -1,0 +1,137 @@
+#!/usr/bin/env python3
+"""Shows how the time of a build grows with the size of the graph: import, passes and planning together.
+
+Times are the processor's, of one `strop build` without tuning or caches, less that of a one-node model. The
+exit status is 1 where ten times the nodes take more than 15 times as long.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import resource
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+GROWTH = 10
+MOST_SLOWDOWN = 15
+WIDTH = 8
+
+
+class Network:
+    """An ONNX graph whose tensors are all as large as its input, `x`."""
+
+    def __init__(self) -> None:
+        self.graph = helper.make_graph([], "scaling", [], [])
+        self.graph.input.append(helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, WIDTH, 4, WIDTH]))
+        self.random = np.random.default_rng(0)
+
+    def node(self, operator: str, *inputs: str, **attributes: int) -> str:
+        name = f"t{len(self.graph.node)}"
+        self.graph.node.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def weights(self, *shape: int) -> str:
+        name = f"w{len(self.graph.initializer)}"
+        array = self.random.standard_normal(shape, np.float32)
+        self.graph.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+    def branches(self, count: int) -> Iterator[str]:
+        """Different functions of `x`, of two nodes each."""
+        return (self.node("Tanh", self.node("Add", "x", self.weights(WIDTH))) for _ in range(count))
+
+    def save(self, path: Path, outputs: list[str]) -> None:
+        self.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+        onnx.save(helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
+def chain(net: Network, nodes: int) -> list[str]:
+    y = "x"
+    for operator in itertools.islice(itertools.cycle(["Tanh", "Neg", "Relu", "Softmax"]), nodes):
+        y = net.node(operator, y)
+    return [y]
+
+
+def convolutions(net: Network, nodes: int) -> list[str]:
+    y = "x"
+    for _ in range(nodes // 2):
+        y = net.node("Relu", net.node("Conv", y, net.weights(WIDTH, WIDTH, 1, 1)))
+    return [y]
+
+
+def fan(net: Network, nodes: int) -> list[str]:
+    return [net.node("Concat", *net.branches(nodes // 2), axis=1)]
+
+
+def many_outputs(net: Network, nodes: int) -> list[str]:
+    return list(net.branches(nodes // 2))
+
+
+def shared_value(net: Network, nodes: int) -> list[str]:
+    y = shared = net.node("Exp", "x")
+    for _ in range(nodes // 2):
+        y = net.node("Tanh", net.node("Mul", y, shared))
+    return [y]
+
+
+def shared_weights(net: Network, nodes: int) -> list[str]:
+    y, weights = "x", net.weights(WIDTH, WIDTH)
+    for _ in range(nodes // 2):
+        y = net.node("Tanh", net.node("MatMul", y, weights))
+    return [y]
+
+
+def equal_branches(net: Network, nodes: int) -> list[str]:
+    return [net.node("Sum", *(net.node("Exp", "x") for _ in range(nodes)))]
+
+
+Shape = Callable[[Network, int], list[str]]
+SHAPES: list[Shape] = [chain, convolutions, fan, many_outputs, shared_value, shared_weights, equal_branches]
+
+
+def seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def seconds_to_build(strop: str, shape: Shape, nodes: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        net, model = Network(), Path(folder, "model.onnx")
+        net.save(model, shape(net, nodes))
+        before = seconds_of_children()
+        words = [strop, "build", str(model), "-o", f"{folder}/engine", "--tune", "off", "--no-cache"]
+        subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+        return seconds_of_children() - before
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", help="by default, all of them")
+    parser.add_argument("--strop", default="build/release/strop")
+    parser.add_argument("--nodes", type=int, default=10_000, help="of the smaller graph")
+    args = parser.parse_args()
+
+    start_up = seconds_to_build(args.strop, chain, 1)
+    slowdowns = []
+    print(f"{'graph':16}{args.nodes:>12,}{GROWTH * args.nodes:>12,}{'ratio':>8}")
+    for shape in SHAPES:
+        if not args.shapes or shape.__name__ in args.shapes:
+            small, large = (
+                seconds_to_build(args.strop, shape, nodes) - start_up
+                for nodes in (args.nodes, GROWTH * args.nodes)
+            )
+            slowdowns.append(large / small)
+            print(f"{shape.__name__:16}{small:10.2f} s{large:10.2f} s{large / small:8.1f}", flush=True)
+    return int(max(slowdowns) > MOST_SLOWDOWN)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
