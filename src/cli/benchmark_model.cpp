@@ -16,6 +16,7 @@ namespace {
 constexpr Flag kBenchmarkModelFlags[] = {
     {"graph", "FILE", "The model. A GraphDef selects TensorFlow's tool, and a TFLite file TFLite's"},
     {"num_threads", "N", "The most threads that a run uses (default: every core)"},
+    {"use_gpu", "", "Runs on the first NVIDIA GPU, if it can be used"},
     {"input_layer", "A,B", "The inputs (default: the model's)"},
     {"input_layer_shape", "1,8,8,3:1,4", "Their shapes"},
     {"warmup_runs", "N", "The runs that are not counted (default: 1)"},
@@ -59,7 +60,7 @@ constexpr Flag kBenchmarkModelFlags[] = {
 };
 
 constexpr Excuse kBenchmarkModelExcuses[] = {
-    {"use_gpu gpu_* use_nnapi nnapi_* use_hexagon hexagon_* use_coreml coreml_*", "Strop runs on the CPU"},
+    {"gpu_* use_nnapi nnapi_* use_hexagon hexagon_* use_coreml coreml_*", "Strop has no such delegate"},
     {"use_xnnpack xnnpack_* external_delegate_path external_delegate_options require_full_delegation "
      "max_delegated_partitions min_nodes_per_partition delegate_serialize_dir delegate_serialize_token "
      "disable_delegate_clustering",
@@ -83,6 +84,12 @@ constexpr Dialect kBenchmarkModel = {
     "  strop benchmark_model --graph=frozen.pb --input_layer=x --input_layer_shape=1,224,224,3 "
     "--output_layer=y",
     kBenchmarkModelFlags, kBenchmarkModelExcuses};
+
+void warn_of(const std::vector<std::string>& sentences) {
+  for (const std::string& sentence : sentences) {
+    fmt::print(stderr, "strop: warning: {}\n", sentence);
+  }
+}
 
 /// Where the format belongs to neither tool, the flags decide.
 bool wants_tensorflow(const Flags& flags, const std::string& model) {
@@ -126,9 +133,7 @@ double read_or_none(Flags& flags, std::string_view name, double fallback) {
 
 void report_unheeded(const Flags& flags, std::string_view tool) {
   const std::string reason = fmt::format("{}'s benchmark_model has no use for it with these flags", tool);
-  for (const std::string& sentence : flags.unheeded(reason)) {
-    fmt::print(stderr, "strop: warning: {}\n", sentence);
-  }
+  warn_of(flags.unheeded(reason));
 }
 
 double mean_microseconds(const Series& series) {
@@ -145,6 +150,9 @@ int benchmark_model_main(std::span<const std::string> words) {
   if (arguments.model.empty()) {
     throw UsageError("give a model with --graph=FILE");
   }
+  std::vector<std::string> warnings;
+  arguments.options.device = flags.enabled("use_gpu") ? gpu_if_usable("cuda", "use_gpu", warnings) : "cpu";
+  warn_of(warnings);
   arguments.options.threads =
       static_cast<int>(std::max<std::int64_t>(flags.integer("num_threads", -1, -1), 0));
   if (wants_tensorflow(flags, arguments.model)) {

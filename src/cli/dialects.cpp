@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "engine/container.h"
+#include "engine/devices.h"
 #include "engine/network.h"
 #include "import/model.h"
 #include "media/values.h"
@@ -17,8 +18,23 @@ void say(std::string_view line) {
   std::fflush(stdout);
 }
 
+std::string gpu_if_usable(const std::string& device, std::string_view flag,
+                          std::vector<std::string>& warnings) {
+  try {
+    find_device(device);
+    return device;
+  } catch (const Error& error) {
+    warnings.push_back(
+        fmt::format("--{} does not apply: Strop runs on the CPU, since {}", flag, error.what()));
+    return "cpu";
+  }
+}
+
 std::string describe_device(const Engine& engine) {
   const Target& target = engine.network().target();
+  if (engine.network().device().accelerator() != nullptr) {
+    return "the GPU, " + target.device;
+  }
   return fmt::format("the CPU, {}, with {} thread{}", target.device, target.threads,
                      target.threads == 1 ? "" : "s");
 }

@@ -20,6 +20,11 @@ int imagenet_main(std::span<const std::string> words);
 /// Prints a line and flushes it, so that it keeps its place among the lines on standard error.
 void say(std::string_view line);
 
+/// The device that a flag of the original asks for. That asked for a GPU where Strop may have none, so in
+/// that case this warns, and gives the CPU.
+std::string gpu_if_usable(const std::string& device, std::string_view flag,
+                          std::vector<std::string>& warnings);
+
 /// Such as "the CPU, AMD EPYC (avx512), with 2 threads".
 std::string describe_device(const Engine& engine);
 

@@ -15,6 +15,7 @@
 #include "cli/arguments.h"
 #include "cli/dialects.h"
 #include "cli/flags.h"
+#include "engine/devices.h"
 #include "engine/network.h"
 #include "engine/version.h"
 #include "measure/harness.h"
@@ -35,6 +36,7 @@ constexpr auto kImagenetFlags = std::to_array<Flag>({
     {"topk", "N", "Report this many classes; 0 is all that reach the threshold (default: 1)"},
     {"threshold", "X", "The least confidence to report (default: 0.01)"},
     {"smoothing", "X", "Average over pictures: the newest one's weight, or a number of them"},
+    {"device", "cpu|cuda[:N]", "Strop's own: where the network runs (default: cpu)"},
     {"precision", "P", "Strop's own: permits tf32, bf16, fp16 or fastest (default: fp32)"},
     {"profile", "", "Report each layer's time"},
     {"log-level", "LEVEL", "Below verbose, leaves out the story of the build (default: verbose)"},
@@ -175,8 +177,12 @@ struct Binding {
   const Tensor& value;
 };
 
-void tell_bindings(const std::array<Binding, 2>& bindings) {
-  tell_as_trt("device CPU, engine context initialized with 2 bindings");
+std::string_view kind_of(const Device& device) {
+  return device.accelerator() != nullptr ? "GPU" : "CPU";
+}
+
+void tell_bindings(const Device& device, const std::array<Binding, 2>& bindings) {
+  tell_as_trt(fmt::format("device {}, engine context initialized with 2 bindings", kind_of(device)));
   for (std::size_t index = 0; index < bindings.size(); ++index) {
     const Binding& binding = bindings[index];
     const Shape& shape = binding.value.shape();
@@ -215,7 +221,8 @@ class ImagenetSession {
     const double smoothing = flags.number("smoothing", 0);
     newest_weight_ = smoothing == 0 ? 1 : std::min(smoothing, 1 / smoothing);
     harness_.repeat({});  // so that the first picture's time is not that of warming up
-    tell_bindings({{{"input", engine.inputs().front(), input_},
+    tell_bindings(engine.network().device(),
+                  {{{"input", engine.inputs().front(), input_},
                     {"output", engine.outputs().front(), harness_.outputs().front()}}});
     tell_as_trt("preprocessing: " + to_string(classifier_.preprocessor().recipe()));
   }
@@ -316,7 +323,9 @@ Engine load_as_imagenet(const std::string& model, Flags& flags) {
       model, labels.empty() ? "(null)" : labels, quoted(input), quoted(output));
   tell_as_trt(fmt::format("Strop version {}", version()));
 
-  Options options = {.precision = to_lower(flags.text("precision", "fp32")), .warn = tell_as_trt};
+  Options options = {.precision = to_lower(flags.text("precision", "fp32")),
+                     .device = to_lower(flags.text("device", "cpu")),
+                     .warn = tell_as_trt};
   if (!labels.empty()) {
     store_labels(read_labels(labels), options.metadata);
   }
@@ -326,15 +335,16 @@ Engine load_as_imagenet(const std::string& model, Flags& flags) {
   std::string precision = options.precision;
   std::ranges::transform(precision, precision.begin(),
                          [](unsigned char letter) { return std::toupper(letter); });
-  tell_as_trt("selecting precision for CPU: " + precision);
-  tell_as_trt("device CPU, loading " + model);
+  const std::string_view device = kind_of(find_device(options.device));
+  tell_as_trt(fmt::format("selecting precision for {}: {}", device, precision));
+  tell_as_trt(fmt::format("device {}, loading {}", device, model));
   const Stopwatch stopwatch;
   Engine engine = load_for_blobs(model, options, input, output);
   tell_as_trt("detected model format - " + engine.network().origin().format);
   if (options.log) {
     tell_layers(engine, stopwatch.seconds());
   }
-  tell_as_trt(fmt::format("device CPU, {} loaded on {}", model, describe_device(engine)));
+  tell_as_trt(fmt::format("device {}, {} loaded on {}", device, model, describe_device(engine)));
   return engine;
 }
 

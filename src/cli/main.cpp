@@ -43,7 +43,7 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--threads", options.threads, "Use at most this many threads (default: every core)")
       ->type_name("N")
       ->check(at_least(0));
-  command.add_option("--device", options.device, "Run on this device")->type_name("cpu");
+  command.add_option("--device", options.device, "Run on this device")->type_name("cpu|cuda[:N]");
   command.add_option("--seed", options.seed, "Make random operators repeat their sequence")->type_name("N");
   command.add_flag("-v,--verbose", arguments.verbose, "Tell the story of the build");
 }

@@ -140,7 +140,7 @@ class Trtexec {
   void infer() const {
     const std::vector<Tensor> inputs = make_inputs();
     Harness harness(engine_, inputs, job_.streams);
-    const Series series = job_.in_rounds ? run_rounds(harness) : run_series(harness);
+    const Series series = job_.in_rounds ? run_rounds(harness) : run_series(harness, inputs);
     if (!job_.export_times.empty()) {
       write_text(job_.export_times, trtexec::times_json(series));
     }
@@ -178,7 +178,7 @@ class Trtexec {
     return all;
   }
 
-  Series run_series(Harness& harness) const {
+  Series run_series(Harness& harness, std::span<const Tensor> inputs) const {
     console_.info("Starting inference");
     const Series warm_up = harness.repeat(job_.warm_up);
     if (job_.endless) {
@@ -190,7 +190,8 @@ class Trtexec {
     Series series = harness.repeat(job_.timed);
     console_.info(
         fmt::format("Warmup completed {} queries over {:g} ms", warm_up.runs.size(), warm_up.seconds * 1e3));
-    console_.info(trtexec::format_performance(series, job_.average_runs, job_.percentiles));
+    console_.info(trtexec::format_performance(series, job_.average_runs, job_.percentiles,
+                                              time_on_device(engine_, inputs)));
 
     constexpr double kMostVariation = 0.025;
     const Statistics latency = summarize(series.latencies());

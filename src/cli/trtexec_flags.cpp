@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/dialects.h"
 #include "engine/precision_request.h"
 
@@ -29,6 +30,7 @@ constexpr Flag kTrtexecFlags[] = {
      "0 times no tactics, and each level doubles the time for it (default: 3)"},
     {"timingCacheFile", "FILE", "Reads and updates this file of timings"},
     {"noBuilderCache", "", "Neither reads nor writes the cache folder"},
+    {"device", "N|cuda[:N]|cpu", "Runs on GPU N if it can be used, or on the device named (default: cpu)"},
     {"fp16", "", "Permits fp16"},
     {"bf16", "", "Permits bf16; with --fp16, the quicker of the two"},
     {"int8", "", "Permits int8; without --calib or --samples, only for timing"},
@@ -75,11 +77,12 @@ constexpr Excuse kTrtexecExcuses[] = {
     {"stronglyTyped layerOutputTypes", "Strop chooses the types of the tensors between layers itself"},
     {"calibProfile minShapesCalib optShapesCalib maxShapesCalib",
      "calibration takes the shapes of its samples"},
-    {"device useDLACore allowGPUFallback buildDLAStandalone layerDeviceTypes useSpinWait noSpinWait "
-     "useCudaGraph "
-     "noCudaGraph noDataTransfers includeDataTransfers exposeDMA useManagedMemory sleepTime maxAuxStreams "
+    {"useDLACore allowGPUFallback buildDLAStandalone layerDeviceTypes", "Strop has no back end for the DLA"},
+    {"useSpinWait noSpinWait useCudaGraph noCudaGraph useManagedMemory sleepTime maxAuxStreams "
      "persistentCacheRatio allowWeightStreaming weightStreamingBudget allocationStrategy",
-     "Strop runs on the CPU"},
+     "Strop manages a GPU's graphs, streams and memory itself"},
+    {"noDataTransfers includeDataTransfers exposeDMA",
+     "the latency includes the copies, and the compute time does not"},
     {"plugins staticPlugins dynamicPlugins setPluginsToSerialize ignoreParsedPluginLibs pluginInstanceNorm "
      "pi",
      "Strop has no plug-ins"},
@@ -306,6 +309,9 @@ TrtexecJob read_trtexec_flags(Flags& flags, bool in_rounds) {
   if (flags.has("batch")) {
     job.batch = flags.integer("batch", 1, 1);
   }
+  const std::string device = flags.text("device", "cpu");
+  job.arguments.options.device =
+      number_in<int>(device) ? gpu_if_usable("cuda:" + device, "device", job.warnings) : device;
   read_shapes(flags, job);
   read_build(flags, job);
   if (!job.skip_inference) {

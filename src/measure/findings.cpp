@@ -22,6 +22,8 @@ constexpr double kFarFromRoofline = 0.25;
 /// What mainly decides a layer's time.
 enum class Cause : std::uint8_t {
   host,
+  no_kernel,
+  transfer,
   brevity,
   weights,
   movement,
@@ -41,6 +43,9 @@ Cause cause_of(const TimedLayer& layer, const Roofline& roofline) {
   const Pace pace = pace_of(layer, roofline);
   if (layer.layer.tactic == kHostTactic) {
     return Cause::host;
+  }
+  if (layer.layer.site != Site::device) {
+    return layer.layer.site == Site::host ? Cause::no_kernel : Cause::transfer;
   }
   if (layer.typical < kBriefCall * layer.calls) {
     return Cause::brevity;
@@ -112,6 +117,11 @@ std::string explain(const Group& group, const Roofline& roofline) {
           "is control flow or sizes that depend on data, in {}. Fixed sizes and unrolled loops "
           "would let Strop plan ahead.",
           group.names());
+    case Cause::no_kernel:
+      return fmt::format("is on the CPU, in {}, for which Strop has no GPU kernel.", group.names());
+    case Cause::transfer:
+      return "is copying between the host and the GPU. A context's `enqueue` takes tensors that are there "
+             "already.";
     case Cause::brevity:
       return fmt::format(
           "is in layers of under {} each ({} of them), where fixed costs weigh most. A larger "

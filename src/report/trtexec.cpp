@@ -111,7 +111,7 @@ std::string format_round(const Series& round, double percent) {
 }
 
 std::string format_performance(const Series& series, std::int64_t average_runs,
-                               std::span<const double> percents) {
+                               std::span<const double> percents, const std::optional<DeviceTimes>& on_gpu) {
   const std::vector<double> times = latencies_in_milliseconds(series);
   const auto runs = static_cast<double>(times.size());
   std::string text = fmt::format(
@@ -122,18 +122,19 @@ std::string format_performance(const Series& series, std::int64_t average_runs,
         "Average on {0} runs - GPU latency: {1:g} ms - Host latency: {1:g} ms (enqueue {1:g} ms)\n",
         average_runs, summarize({first, first + average_runs}).mean);
   }
-  return text + fmt::format(
-                    "\n=== Performance summary ===\n"
-                    "Throughput: {0:g} qps\n"
-                    "Latency: {1}\n"
-                    "Enqueue Time: {1}\n"
-                    "H2D Latency: {2}\n"
-                    "GPU Compute Time: {1}\n"
-                    "D2H Latency: {2}\n"
-                    "Total Host Walltime: {3:g} s\n"
-                    "Total GPU Compute Time: {4:g} s\n",
-                    runs / series.seconds, format_distribution(times, percents),
-                    format_distribution({0}, percents), series.seconds, runs * summarize(times).mean / 1e3);
+  const DeviceTimes parts = on_gpu.value_or(DeviceTimes{{0}, series.latencies(), {0}, series.latencies()});
+  const auto line = [&](std::string_view label, std::vector<double> seconds) {
+    std::ranges::transform(seconds, seconds.begin(), milliseconds);
+    text += fmt::format("{}: {}\n", label, format_distribution(seconds, percents));
+  };
+  text += fmt::format("\n=== Performance summary ===\nThroughput: {:g} qps\n", runs / series.seconds);
+  line("Latency", series.latencies());
+  line("Enqueue Time", parts.enqueue);
+  line("H2D Latency", parts.upload);
+  line("GPU Compute Time", parts.compute);
+  line("D2H Latency", parts.download);
+  return text + fmt::format("Total Host Walltime: {:g} s\nTotal GPU Compute Time: {:g} s\n", series.seconds,
+                            runs * summarize(parts.compute).mean);
 }
 
 std::string format_profile(const LayerLog& log) {

@@ -1,7 +1,8 @@
 #pragma once
 
 // The reports and exports of TensorRT's trtexec. A run on the CPU copies nothing and returns when it is done,
-// so its copies take no time, and its enqueueing is its computing.
+// so its copies take no time, and its enqueueing is its computing. On a GPU, the summary has those parts
+// from runs of their own; each run's own time is the host's.
 
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "measure/device_times.h"
 #include "measure/harness.h"
 #include "measure/layer_log.h"
 
@@ -26,7 +28,7 @@ std::string format_round(const Series& round, double percent);
 
 /// The trace and the performance summary of later versions.
 std::string format_performance(const Series& series, std::int64_t average_runs,
-                               std::span<const double> percents);
+                               std::span<const double> percents, const std::optional<DeviceTimes>& on_gpu);
 
 std::string format_profile(const LayerLog& log);
 std::string format_outputs(std::span<const TensorInfo> outputs, std::span<const Tensor> results);

@@ -173,7 +173,7 @@ def test_a_report_replaces_only_text(tmp_path, command, name, option):
         ("bench m.onnx --runs 0", 2),
         ("run absent.onnx", 1),
         ("run m.onnx --precision int3", 1),
-        ("run m.onnx --device cuda", 1),
+        ("run m.onnx --device cuda:99", 1),
         ("run m.onnx --shape z=4", 1),
         ("run m.onnx --tune off --workspace 1MiB --seed 3 --shape x=1:4:8", 0),
         ("bench --help", 0),

@@ -204,3 +204,6 @@ def test_the_command_line_reports_the_gpus_times(gpu, generated_models, tmp_path
     done = command("bench", path, "--device", "cuda", "--tune", "off", "--json", tmp_path / "times.json")
     assert "GPU:" in done.stdout
     assert json.loads((tmp_path / "times.json").read_text())["gpu_ms"]["compute"] > 0
+    report = command("trtexec", f"--onnx={path}", "--device=0", "--fp16", "--duration=0.1").stdout
+    assert "Strop runs on the GPU" in report
+    assert "H2D Latency: min = 0 ms" not in report

@@ -101,7 +101,7 @@ std::vector<Offer> tilings_of(const Product& product) {
                       .prepare = [shared, tiling](Job& job) { add_tiles(job, *shared, tiling); },
                       .precision = product.precision,
                       .workspace_bytes = parts * sizeof(float),
-                      .kin = tiling.tile.name()});
+                      .kin = tiling.tile.name() + (tiling.clustered ? " clustered" : "")});
   }
   return offers;
 }

@@ -98,7 +98,7 @@ double estimate_tiling(const Product& product, const Tiling& tiling) {
   const double stall =
       rounds <= tiling.stages ? 0 : std::max(0.0, kLoadLatency / (tiling.stages - 1) - round);
   const double writing = tile.rows * tile.columns * (tile.depth_warps + 2.0) / 20;
-  const double meeting = tiling.clustered ? 600 + 30 * tiling.split : 0;
+  const double meeting = tiling.clustered ? 1000 + 40 * tiling.split : 0;
   const double waiting = 2 * kLoadLatency + rounds * (kRoundCycles + stall) + meeting;
   double seconds = chip.seconds_for(in_turn * (rounds * round + writing) + waves * waiting, product.bytes());
   if (tiling.leaves_parts()) {
