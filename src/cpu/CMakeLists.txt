@@ -28,8 +28,10 @@ target_compile_definitions(strop_cpu PUBLIC "STROP_BUILT_ISAS=${built_isas}")
 # Only Highway's headers are used.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
-set_source_files_properties(kernels/bf16.cpp PROPERTIES COMPILE_OPTIONS
-                            $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,strop_kernels_avx512>:-mavx512bf16>)
+# Not every processor of a set has bf16, so only the file that is called after a check may use it.
+set(avx512_bf16 $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,strop_kernels_avx512>:-mavx512bf16>)
+set(neon_bf16 $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,strop_kernels_neon>:-march=armv8.2-a+crypto+bf16>)
+set_source_files_properties(kernels/bf16.cpp PROPERTIES COMPILE_OPTIONS "${avx512_bf16};${neon_bf16}")
 list(GET STROP_ISAS -1 widest_isa)
 foreach(isa ${STROP_ISAS})
   set(target strop_kernels_${isa})

@@ -95,7 +95,8 @@ class CpuBackend final : public Backend {
                              offer.cost.seconds <= kWidestMisestimate * offers.front().cost.seconds;
       if (promising || (!one_needs_no_workspace && offer.cost.workspace_bytes == 0)) {
         candidates.push_back({offer.tactic->name, offer.cost.seconds, offer.cost.workspace_bytes,
-                              [&] { return make_trial(timed, *offer.tactic); }, offer.tactic->precision});
+                              [&] { return make_trial(timed, *offer.tactic); }, offer.tactic->precision,
+                              offer.tactic->handicap});
         positions.push_back(&offer - offers.data());
         one_needs_no_workspace |= offer.cost.workspace_bytes == 0;
       }

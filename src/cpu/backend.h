@@ -18,6 +18,9 @@ int available_threads();
 /// hold only where this is the same.
 std::string device_name();
 
+/// Whether a permit for bf16 speeds up arithmetic here, and not only the reading of weights.
+bool has_16_bit_products();
+
 /// What this machine can do at best under a permit for that precision, measured now.
 Roofline measure_roofline(int threads, Precision precision = Precision::fp32);
 

@@ -8,6 +8,14 @@
 
 namespace strop::cpu {
 
+namespace {
+
+/// Pixels often lie a power of two apart. A kernel that follows one channel along a row would then read and
+/// write the same few sets of the first-level cache, at half its speed, unless the windows are staggered.
+constexpr std::size_t kStagger = 11 * kCacheLine;
+
+}  // namespace
+
 std::int64_t boundary_before(const Bands& bands, std::int64_t row) {
   return row - row % bands.rows_per_image % bands.granule;
 }
@@ -31,6 +39,9 @@ BandPlan::BandPlan(const std::vector<Link>& links, Range rows, std::int64_t band
           round_up((band.rows.end - band.first_row) * links[band.link].row_bytes, kCacheLine);
       window_starts_[band.link + 1] = std::max(window_starts_[band.link + 1], bytes);
     }
+  }
+  for (std::size_t& bytes : window_starts_) {
+    bytes += kStagger;
   }
   std::partial_sum(window_starts_.begin(), window_starts_.end(), window_starts_.begin());
 }

@@ -1,4 +1,5 @@
 #include "cpu/backend.h"
+#include "cpu/isa.h"
 
 namespace strop::cpu {
 namespace {
@@ -24,6 +25,10 @@ class CpuDevice final : public Device {
 };
 
 }  // namespace
+
+bool has_16_bit_products() {
+  return has_bf16_dots(best_isa()) || has_int16_dots(best_isa());
+}
 
 const Device& device() {
   static const CpuDevice instance;

@@ -1,5 +1,7 @@
 #include "cpu/isa.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -40,7 +42,7 @@ bool has_bf16_dots([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   return isa == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
 #else
-  return false;
+  return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
 #endif
 }
 

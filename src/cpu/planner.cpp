@@ -140,7 +140,7 @@ std::vector<Offer> offers_for(const Problem& problem, const Permit& permit) {
   for (const Tactic& tactic : tactics(problem.machine.isa)) {
     if (const std::optional<Cost> cost =
             tactic.is_admitted_by(permit) ? tactic.assess(problem) : std::nullopt) {
-      offers.push_back({&tactic, *cost});
+      offers.push_back({&tactic, {cost->seconds * tactic.handicap, cost->workspace_bytes}});
     }
   }
   if (offers.empty()) {
@@ -154,6 +154,10 @@ PreparedLayer prepare_layer(const Tactic& tactic, Job& job) {
   tactic.prepare(job);
   PreparedLayer layer = {describe(job.node, tactic.name), std::move(job.steps), {}, job.packed()};
   layer.description.precision = tactic.precision;
+  const bool has_half_weights = tactic.precision == Precision::bf16 || tactic.precision == Precision::fp16;
+  if (has_half_weights && !job.packed().empty()) {
+    layer.description.weight_bytes -= job.node.inputs[1]->constant->byte_size() / 2;
+  }
   layer.inputs = job.inputs;
   layer.outputs = job.outputs;
   layer.use = use_of(job.inputs, job.outputs);

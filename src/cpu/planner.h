@@ -9,7 +9,7 @@
 
 namespace strop::cpu {
 
-/// A tactic that accepts a problem, and what it expects that to cost.
+/// A tactic that accepts a problem, and what it expects that to cost, with its handicap.
 struct Offer {
   const Tactic* tactic = nullptr;
   Cost cost;

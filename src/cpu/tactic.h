@@ -80,6 +80,8 @@ struct Tactic {
   Precision precision = Precision::fp32;
   /// False where the rounding of one term depends on the size of others, as in Winograd's transforms.
   bool plain_sum = true;
+  /// How many times quicker than its rivals it must be, to make up for rounding more than they do.
+  double handicap = 1;
 
   bool is_admitted_by(const Permit& permit) const;
 };

@@ -12,6 +12,7 @@ namespace strop {
 namespace {
 
 constexpr double kLeastShare = 0.1;
+constexpr double kLeastShareForBf16 = 0.3;
 constexpr std::size_t kMostCauses = 4;
 
 /// In a layer this short, starting and sharing out the work costs about as much as doing it.
@@ -93,10 +94,10 @@ struct Group {
 
 std::string explain_arithmetic(const Group& group, const Roofline& roofline) {
   const double speed = group.flops / group.seconds;
-  const std::string_view verdict = speed > roofline.flops
-                                       ? "That passes the roofline because the count is of the plain "
-                                         "algorithm, and the tactics multiply less."
-                                       : "Only more cores or a smaller model would save much of it.";
+  const std::string_view verdict =
+      speed > roofline.flops ? "That passes the roofline because the count is of the plain "
+                               "algorithm, and the tactics multiply less."
+                             : "Only more cores, fewer bits or a smaller model would save much of it.";
   return fmt::format("is arithmetic in {}, at {:.0f} GFLOP/s where this machine's roofline is {:.0f}. {}",
                      group.names(), speed / 1e9, roofline.flops / 1e9, verdict);
 }
@@ -151,9 +152,24 @@ std::string explain(const Group& group, const Roofline& roofline) {
                      100 * kFarFromRoofline, 100 * kNearRoofline);
 }
 
+/// The time of the products that 16 bits would speed up; none, if the engine has a lower precision already.
+double seconds_open_to_bf16(const Profile& profile, bool has_16_bit_products) {
+  double seconds = 0;
+  for (const TimedLayer& timed : profile.layers) {
+    if (timed.layer.precision != Precision::fp32) {
+      return 0;
+    }
+    const Cause cause = cause_of(timed, profile.roofline);
+    const bool gains = cause == Cause::weights || (cause == Cause::arithmetic && has_16_bit_products);
+    seconds += gains && timed.layer.multiply_adds > 0 ? timed.typical : 0;
+  }
+  return seconds;
+}
+
 }  // namespace
 
-std::vector<std::string> findings_of(const Profile& profile, int available_threads) {
+std::vector<std::string> findings_of(const Profile& profile, int available_threads,
+                                     bool has_16_bit_products) {
   std::map<Cause, Group> by_cause;
   for (const TimedLayer& layer : profile.layers) {
     const Cause cause = cause_of(layer, profile.roofline);
@@ -173,6 +189,13 @@ std::vector<std::string> findings_of(const Profile& profile, int available_threa
       findings.push_back(
           fmt::format("{:.0f}% of the time {}", 100 * share, explain(*group, profile.roofline)));
     }
+  }
+  if (const double open = seconds_open_to_bf16(profile, has_16_bit_products);
+      open > kLeastShareForBf16 * total) {
+    findings.push_back(
+        fmt::format("--precision bf16 could speed up {:.0f}% of the time. The build checks that the results "
+                    "stay close to these.",
+                    100 * open / total));
   }
   if (profile.benchmark.threads < available_threads && 2 * by_cause[Cause::brevity].seconds < total) {
     findings.push_back(

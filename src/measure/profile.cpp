@@ -64,7 +64,8 @@ Profile profile(const Engine& engine, std::span<const Tensor> inputs, const Benc
   const Device& device = engine.network().device();
   const bool is_on_cpu = device.accelerator() == nullptr;
   result.roofline = device.measure_roofline(result.benchmark.threads, main_precision(result.layers));
-  result.findings = findings_of(result, is_on_cpu ? cpu::available_threads() : 0);
+  result.findings =
+      findings_of(result, is_on_cpu ? cpu::available_threads() : 0, !is_on_cpu || cpu::has_16_bit_products());
   const double coverage = result.layer_seconds() / result.benchmark.latency.median;
   if (!result.layers.empty() && std::abs(coverage - 1) > kMostDiscrepancy) {
     result.benchmark.warnings.push_back(fmt::format(

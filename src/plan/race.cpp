@@ -63,12 +63,14 @@ class Race {
   explicit Race(std::size_t candidate_count) : showings_(candidate_count), trials_(candidate_count) {}
 
   /// The first run touches fresh memory, so it gives the result to compare but no time.
-  void enter(std::size_t index, std::unique_ptr<Trial> trial, double tolerance) {
+  void enter(std::size_t index, const Candidate& candidate, double tolerance) {
+    std::unique_ptr<Trial> trial = candidate.prepare();
     trial->time();
     if (index == 0) {
       expected_.assign(trial->result().begin(), trial->result().end());
     }
     Showing& showing = showings_[index];
+    showing.handicap = candidate.handicap;
     showing.error = index == 0 ? 0 : relative_distance(trial->result(), expected_);
     showing.fate = showing.error <= tolerance ? Showing::Fate::finished : Showing::Fate::disagreed;
     if (showing.fate == Showing::Fate::finished) {
@@ -91,9 +93,9 @@ class Race {
 
   /// The favourite has the first rounds in full, so that one disturbance cannot unseat it.
   void drop_laggards(int rounds) {
-    const double cutoff = showings_[leader()].seconds * allowed_lag(rounds);
+    const double cutoff = showings_[leader()].score() * allowed_lag(rounds);
     for (std::size_t index = rounds < kFewestRounds ? 1 : 0; index < trials_.size(); ++index) {
-      if (trials_[index] && showings_[index].seconds > cutoff) {
+      if (trials_[index] && showings_[index].score() > cutoff) {
         showings_[index].fate = Showing::Fate::fell_behind;
         trials_[index].reset();
       }
@@ -101,13 +103,13 @@ class Race {
   }
 
   RaceResult result() const {
-    const bool clear = showings_[leader()].seconds < kMargin * showings_.front().seconds;
+    const bool clear = showings_[leader()].score() < kMargin * showings_.front().score();
     return {.winner = clear ? leader() : 0, .showings = showings_};
   }
 
  private:
   std::size_t leader() const {
-    return std::ranges::min_element(showings_, {}, &Showing::seconds) - showings_.begin();
+    return std::ranges::min_element(showings_, {}, &Showing::score) - showings_.begin();
   }
 
   std::vector<Showing> showings_;
@@ -120,7 +122,7 @@ class Race {
 RaceResult race(std::span<const Candidate* const> candidates, const std::function<bool()>& out_of_time) {
   Race field(candidates.size());
   for (std::size_t index = 0; index < candidates.size() && !out_of_time(); ++index) {
-    field.enter(index, candidates[index]->prepare(),
+    field.enter(index, *candidates[index],
                 std::max(tolerance_of(candidates[0]->precision), tolerance_of(candidates[index]->precision)));
   }
   const Stopwatch stopwatch;

@@ -18,6 +18,9 @@ struct Showing {
   double seconds = std::numeric_limits<double>::infinity();  ///< its quickest run
   int runs = 0;
   double error = 0;  ///< the relative distance of its result from the favourite's
+  double handicap = 1;
+
+  double score() const { return seconds * handicap; }
 };
 
 struct RaceResult {

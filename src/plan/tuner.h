@@ -29,6 +29,8 @@ struct Candidate {
   std::size_t scratch_bytes = 0;
   std::function<std::unique_ptr<Trial>()> prepare;
   Precision precision = Precision::fp32;  ///< decides how far its result may be from the others'
+  /// Its times count this many times over, where its rounding is only worth a clear gain.
+  double handicap = 1;
 };
 
 /// Chooses between the candidates for a layer.

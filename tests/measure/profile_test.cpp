@@ -13,9 +13,11 @@ namespace strop {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::Not;
 using ::testing::StartsWith;
 
 std::vector<double> shares_of(const std::vector<Timeline::Event>& events, std::size_t layers) {
@@ -66,10 +68,24 @@ TEST(Findings, NameTheLargestCausesInOrder) {
                  timed_layer("minor", 0.05, 1, 0)},
       .roofline = kRoofline};
   EXPECT_THAT(
-      findings_of(profile, 2),
+      findings_of(profile, 2, true),
       ElementsAre(StartsWith("62% of the time is reading the weights of fc1: 6.20 GB a run, at 10 GB/s"),
                   AllOf(StartsWith("33% of the time is arithmetic in conv"), HasSubstr("plain algorithm"))));
-  EXPECT_THAT(findings_of(profile, 8).back(), HasSubstr("2 of the 8 cores"));
+  EXPECT_THAT(findings_of(profile, 8, true).back(), HasSubstr("2 of the 8 cores"));
+}
+
+TEST(Findings, RecommendBf16WhereItWouldHelp) {
+  Profile profile = {
+      .benchmark = {.threads = 2},
+      .layers = {timed_layer("conv", 0.6, 120e9, 1000), timed_layer("fc1", 0.4, 2e9, 4'000'000'000)},
+      .roofline = kRoofline};
+  for (TimedLayer& timed : profile.layers) {
+    timed.layer.multiply_adds = timed.layer.flops / 2;
+  }
+  EXPECT_THAT(findings_of(profile, 2, true).back(), StartsWith("--precision bf16 could speed up 100%"));
+  EXPECT_THAT(findings_of(profile, 2, false).back(), StartsWith("--precision bf16 could speed up 40%"));
+  profile.layers[0].layer.precision = Precision::bf16;
+  EXPECT_THAT(findings_of(profile, 2, true), Each(Not(HasSubstr("--precision"))));
 }
 
 Benchmark concluded(const std::vector<double>& latencies) {

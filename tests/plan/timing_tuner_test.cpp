@@ -16,6 +16,7 @@ struct Pretender {
   float result = 1;
   std::size_t scratch_bytes = 0;
   Precision precision = Precision::fp32;
+  double handicap = 1;
 };
 
 class PretendTrial : public Trial {
@@ -44,7 +45,7 @@ class Tuning : public testing::Test {
     for (const Pretender& pretender : pretenders) {
       candidates.push_back({pretender.name, pretender.estimate, pretender.scratch_bytes,
                             [&] { return std::make_unique<PretendTrial>(pretender, order_); },
-                            pretender.precision});
+                            pretender.precision, pretender.handicap});
     }
     order_.clear();
     return candidates[tuner.choose("layer", problem, candidates, may_time, 0)].name;
@@ -95,6 +96,12 @@ TEST_F(Tuning, AllowsForTheRoundingOfEitherPrecision) {
   EXPECT_EQ(choose({{"a", 1, {1}, 1.01F, 0, Precision::bf16}, {"b", 1.5, {0.1}}}), "b");
   EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.1}, 1.01F, 0, Precision::fp16}}), "a");
   EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.1}, 1.1F, 0, Precision::bf16}}), "a");
+}
+
+TEST_F(Tuning, CountsAHandicap) {
+  EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.9}, 1, 0, Precision::bf16, 1.15}}), "a");
+  EXPECT_EQ(choose({{"a", 1, {1}}, {"b", 1.5, {0.8}, 1, 0, Precision::bf16, 1.15}}), "b");
+  EXPECT_EQ(choose({{"a", 1, {1}, 1, 0, Precision::bf16, 1.15}, {"b", 1.5, {1.05}}}), "b");
 }
 
 TEST_F(Tuning, ObeysTheWorkspaceLimit) {

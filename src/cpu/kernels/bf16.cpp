@@ -5,16 +5,24 @@ namespace strop::cpu::HWY_NAMESPACE {
 namespace {
 
 // Highway 1.0 lacks these instructions. CMake enables them for this file alone.
-#ifdef __AVX512BF16__
+#if defined(__AVX512BF16__) || defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
 
 /// The lanes of `first` and then those of `second`, each rounded to nearest even.
 HWY_INLINE Vector round_to_bf16(Vector first, Vector second) {
+#if HWY_ARCH_X86
   return {reinterpret_cast<__m512>(_mm512_cvtne2ps_pbh(second.raw, first.raw))};
+#else
+  return Vector(vreinterpretq_f32_bf16(vcvtq_high_bf16_f32(vcvtq_low_bf16_f32(first.raw), second.raw)));
+#endif
 }
 
 struct Bf16Arithmetic : FloatArithmetic {
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+#if HWY_ARCH_X86
     return {_mm512_dpbf16_ps(sum.raw, reinterpret_cast<__m512bh>(a.raw), reinterpret_cast<__m512bh>(b.raw))};
+#else
+    return Vector(vbfdotq_f32(sum.raw, vreinterpretq_bf16_f32(a.raw), vreinterpretq_bf16_f32(b.raw)));
+#endif
   }
 };
 

@@ -20,7 +20,10 @@ class RowGroup {
   static constexpr int kRows = NarrowRows::kAtOnce;
 
   HWY_INLINE RowGroup(const Product& source, std::int64_t first_row)
-      : segments_(source.segments), segment_count_(source.segment_count), first_row_(first_row) {
+      : segments_(source.segments),
+        segment_count_(source.segment_count),
+        first_row_(first_row),
+        ahead_(kLanes * source.a_stride) {
     unroll<kRows>([&](auto row) { rows_[row] = row_of_a(source, lesser(first_row + row, source.rows - 1)); });
   }
 
@@ -67,6 +70,8 @@ class RowGroup {
     const std::int64_t stride = 2 * rows.stride;
     const std::int64_t depth =
         for_each_piece(factors, [&](auto row, std::int64_t term, Vector first, Vector second) {
+          unroll<(kLanes + 7) / 8>(
+              [&](auto line) { __builtin_prefetch(rows_[row] + ahead_ + term + 16 * line); });
           hn::StoreU(hn::BitCast(kHalfWords, join(row, first, second)), kHalfWords, to + row * stride + term);
         });
     if (depth % 2 == 1) {
@@ -79,6 +84,7 @@ class RowGroup {
   const Segment* segments_;
   std::int64_t segment_count_;
   std::int64_t first_row_;
+  std::int64_t ahead_;  ///< to the rows of a later group, in a plain matrix
 };
 
 }  // namespace strop::cpu::HWY_NAMESPACE

@@ -25,15 +25,20 @@ struct MethodTraits {
   /// Whether each term is rounded on its own, whatever the size of the others.
   bool plain_sum = true;
   decltype(Tactic::suits) suits = nullptr;
+  double handicap = 1;
 };
+
+/// True bf16 rounds ten times as much as the integers that the same permit admits. Where those are nearly as
+/// quick, as in the shallow and sensitive first layers of a network, they are the better choice.
+constexpr double kBf16Handicap = 1.15;
 
 constexpr std::array<MethodTraits, 7> kMethods = {{
     {},
     {"_dots"},
     {"_paired", Precision::fp32, false, suit_pairing},
-    {"_bf16", Precision::bf16, true, tolerate_rounding},
+    {"_bf16", Precision::bf16, true, tolerate_rounding, kBf16Handicap},
     {"_int16", Precision::bf16, false, tolerate_rounding},
-    {"_bf16_weights", Precision::bf16, true, tolerate_rounding},
+    {"_bf16_weights", Precision::bf16, true, tolerate_rounding, kBf16Handicap},
     {"_fp16_weights", Precision::fp16, true, suit_fp16},
 }};
 
@@ -92,7 +97,8 @@ Tactic tactic_by(Method method, const std::string& family, const AssessBy& asses
           .prepare = [=](Job& job) { prepare(job, method); },
           .suits = traits.suits,
           .precision = traits.precision,
-          .plain_sum = traits.plain_sum};
+          .plain_sum = traits.plain_sum,
+          .handicap = traits.handicap};
 }
 
 void add_weightless_tactics(std::vector<Tactic>& table, const std::string& family, Isa isa,
