@@ -60,6 +60,9 @@ void merge(Rewriter& rewriter) {
 }
 
 void fuse(Rewriter& rewriter) {
+  if (multiplies_bytes(rewriter.graph())) {
+    rewriter.sweep(unsharing_rules());
+  }
   rewriter.sweep(fusion_rules(rewriter.graph()));
 }
 

@@ -64,10 +64,50 @@ bool leads_to_byte_program(const Node& node) {
          (node.as<op::Cast>() != nullptr && is_byte(node.inputs[0]->dtype));
 }
 
+/// The few steps, last first, that scale and shift bytes into `x`. Empty unless they start with their Cast.
+std::vector<const Node*> dequantization_in(const Value* x) {
+  constexpr std::size_t kMostSteps = 3;
+  std::vector<const Node*> steps;
+  for (const Node* node = x->producer; node != nullptr && steps.size() < kMostSteps;
+       node = node->inputs[0]->producer) {
+    steps.push_back(node);
+    if (node->as<op::Cast>() != nullptr && is_byte(node->inputs[0]->dtype)) {
+      return steps;
+    }
+    if (!applies_constant(node, Function::add) && !applies_constant(node, Function::multiply)) {
+      break;
+    }
+  }
+  return {};
+}
+
+/// Bytes cost less to read and dequantise again than floats do to write and share.
+Patch dequantize_again(Node& node, Builder& builder) {
+  const auto is_shared = [&](const Value* x) {
+    return x->users.size() > static_cast<std::size_t>(std::ranges::count(node.inputs, x)) &&
+           dequantization_in(x).size() > 1;
+  };
+  if (node.as<op::Apply>() == nullptr || std::ranges::none_of(node.inputs, is_shared)) {
+    return {};
+  }
+  std::vector<Value*> inputs = node.inputs;
+  for (Value*& input : inputs) {
+    if (is_shared(input)) {
+      const std::vector<const Node*> steps = dequantization_in(input);
+      input = steps.back()->output();
+      std::for_each(steps.rbegin() + 1, steps.rend(),
+                    [&](const Node* step) { input = reapplied(builder, *step, input); });
+    }
+  }
+  return builder.emit(node.op, inputs);
+}
+
 /// Where nothing can cancel or fuse, the one kernel of a Quantize is quicker than its arithmetic.
 bool gains_from_spelling(const Node& quantize, bool on_bytes) {
-  if (on_bytes && follows_closely(quantize.inputs[0],
-                                  quantize.output()->users.empty() ? gives_sums : leads_to_byte_program)) {
+  const Value* x = quantize.inputs[0];
+  if (on_bytes &&
+      (!dequantization_in(x).empty() ||
+       follows_closely(x, quantize.output()->users.empty() ? gives_sums : leads_to_byte_program))) {
     return true;
   }
   return !quantize.output()->users.empty() && !(on_bytes && is_read_as_integers(quantize.output()));
@@ -256,6 +296,10 @@ Patch merge_whole_shifts(Node& node, Builder& builder) {
 }
 
 }  // namespace
+
+Rules unsharing_rules() {
+  return {{"dequantize again", dequantize_again}};
+}
 
 Rules quantization_rules(const Graph& graph) {
   const auto knowing_graph = [on_bytes = multiplies_bytes(graph)](Patch (*rule)(Node&, Builder&, bool)) {

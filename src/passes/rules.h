@@ -70,6 +70,10 @@ Rules quantization_rules(const Graph& graph);
 Rules sibling_rules();
 Rules padding_rules();
 
+/// Each element-wise reader of dequantised bytes gets that arithmetic to itself. Merging equal nodes undoes
+/// it.
+Rules unsharing_rules();
+
 /// Element-wise operators become epilogues and Elementwise programs. Good for one sweep.
 Rules fusion_rules(const Graph& graph);
 

@@ -45,12 +45,13 @@ class RandomProgram {
       const Tensor scale = powers_of_two(test_.chance(0.6) ? channels : Shape(), -12, -8);
       then(Function::multiply, {test_.chance(0.2) ? test_.input(scale) : test_.constant(scale)});
     }
-    then(Function::add, {test_.constant(test_.integers(DType::f32, channels, -40, 40))});
-    for (std::int64_t stage = test_.between(0, 2); stage > 0; --stage) {
+    then(Function::add,
+         {test_.constant(test_.integers(DType::f32, test_.chance(0.5) ? channels : Shape(), -40, 40))});
+    for (std::int64_t stage = test_.between(0, 3); stage > 0; --stage) {
       if (test_.chance(0.4)) {
         then(Function::maximum, {number(0)});
       }
-      if (test_.chance(0.1)) {
+      if (test_.chance(stage == 1 ? 0.5 : 0.1)) {
         then(Function::abs, {});
       }
       then(Function::divide, {test_.constant(powers_of_two({}, -1, 1))});
@@ -64,7 +65,7 @@ class RandomProgram {
       if (test_.chance(0.3)) {
         then(Function::add, {test_.constant(test_.integers(DType::f32, channels, -9, 9))});
       }
-      if (test_.chance(0.7)) {
+      if (test_.chance(0.5)) {
         add_codes();
       }
       if (test_.chance(0.2)) {
@@ -306,7 +307,7 @@ TEST(IntegerTactics, PoolMaxima) {
 
 TEST(IntegerTactics, RunPrograms) {
   check_tactics(
-      {"integer_elementwise"}, 100,
+      {"integer_elementwise", "integer_table"}, 150,
       [](RandomCase& test) {
         const Shape shape = test.shape(test.between(1, 4));
         RandomProgram chain(test, shape);

@@ -114,6 +114,14 @@ TEST_F(Integers, RunOtherArithmeticBetweenBytesInOneLayer) {
                           "IntegerConv float32"));
 }
 
+TEST_F(Integers, LetEachReaderDequantiseForItself) {
+  Value* x = rounded(x_, 0x1p-6, 128);
+  Value* sum = rounded(net_.add(rounded(conv(x, 4), 0x1p-5, 64), x), 0x1p-4, 8);
+  EXPECT_THAT(kinds_for(conv(rounded(net_.concat({x, sum}, 1), 0x1p-4, 8), 2)),
+              testing::UnorderedElementsAre("Quantize uint8", "IntegerElementwise uint8", "IntegerConv uint8",
+                                            "Concat uint8", "IntegerConv float32"));
+}
+
 TEST_F(Integers, LeaveAnInputWithSeveralScalesInFloats) {
   Value* scales = net_.constant(Tensor::of<float>({4, 1, 1}, {0.5F, 0.25F, 0.5F, 0.125F}));
   Value* x = real(net_.emit(op::Quantize{}, {x_, scales, net_.scalar(0, DType::i8)}));

@@ -5,32 +5,38 @@
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Calls `body(tag, offset)` on vectors of bytes that cover `count`, and are as wide as fit in it. The last
-/// may overlap the one before.
+/// Calls `body(tag)` with the widest vector of bytes that fits in `count`, unless that is zero.
 template <class Body>
-HWY_INLINE void cover_bytes(std::int64_t count, const Body& body) {
-  const auto cover = [&](auto tag) {
-    constexpr auto kWidth = static_cast<std::int64_t>(hn::MaxLanes(decltype(tag)()));
-    for (std::int64_t offset = 0; offset < count - kWidth; offset += kWidth) {
-      body(tag, offset);
-    }
-    body(tag, count - kWidth);
-  };
+HWY_INLINE void with_widest_fit(std::int64_t count, const Body& body) {
   if (count >= HWY_MAX_BYTES) {
-    cover(hn::FixedTag<std::uint8_t, HWY_MAX_BYTES>());
+    body(kPacked);
+  } else if (HWY_MAX_BYTES > 32 && count >= 32) {
+    body(hn::CappedTag<std::uint8_t, 32>());
   } else if (count >= 16) {
-    cover(hn::FixedTag<std::uint8_t, 16>());
+    body(hn::FixedTag<std::uint8_t, 16>());
   } else if (count > 0) {
-    cover(hn::FixedTag<std::uint8_t, 1>());
+    body(hn::FixedTag<std::uint8_t, 1>());
   }
+}
+
+/// Calls `body(offset)` for such vectors that cover `count` bytes. The last may overlap the one before.
+template <class Tag, class Body>
+HWY_INLINE void cover_bytes(Tag /*tag*/, std::int64_t count, const Body& body) {
+  constexpr auto kWidth = static_cast<std::int64_t>(hn::MaxLanes(Tag()));
+  for (std::int64_t offset = 0; offset < count - kWidth; offset += kWidth) {
+    body(offset);
+  }
+  body(count - kWidth);
 }
 
 HWY_FLATTEN void interleave(const std::uint8_t* const* lines, std::int64_t count, std::uint32_t* quads) {
   const std::uint8_t* const from[] = {lines[0], lines[1], lines[2], lines[3]};
-  cover_bytes(count, [&](auto tag, std::int64_t i) {
-    hn::StoreInterleaved4(hn::LoadU(tag, from[0] + i), hn::LoadU(tag, from[1] + i),
-                          hn::LoadU(tag, from[2] + i), hn::LoadU(tag, from[3] + i), tag,
-                          reinterpret_cast<std::uint8_t*>(quads + i));
+  with_widest_fit(count, [&](auto tag) {
+    cover_bytes(tag, count, [&](std::int64_t i) {
+      hn::StoreInterleaved4(hn::LoadU(tag, from[0] + i), hn::LoadU(tag, from[1] + i),
+                            hn::LoadU(tag, from[2] + i), hn::LoadU(tag, from[3] + i), tag,
+                            reinterpret_cast<std::uint8_t*>(quads + i));
+    });
   });
 }
 
@@ -134,7 +140,8 @@ HWY_FLATTEN void convolve(const QuadLine& line) {
   });
 }
 
-HWY_FLATTEN void take_maxima(const ByteMaxima& shared_line) {
+template <class Tag>
+HWY_NOINLINE HWY_FLATTEN void take_maxima_with(Tag tag, const ByteMaxima& shared_line) {
   const ByteMaxima line = shared_line;  // a copy that stores cannot alias
   for (std::int64_t x = 0; x < line.count; ++x) {
     std::int64_t pixel = line.first_pixel + x * line.step;
@@ -142,7 +149,7 @@ HWY_FLATTEN void take_maxima(const ByteMaxima& shared_line) {
     while (pixel < 0) {
       pixel += line.dilation;
     }
-    cover_bytes(line.channels, [&](auto tag, std::int64_t channel) {
+    cover_bytes(tag, line.channels, [&](std::int64_t channel) {
       auto largest = hn::Zero(tag);
       for (std::int64_t source = 0; source < line.source_count; ++source) {
         for (std::int64_t at = pixel; at < end; at += line.dilation) {
@@ -152,6 +159,48 @@ HWY_FLATTEN void take_maxima(const ByteMaxima& shared_line) {
       hn::StoreU(largest, tag, line.result + x * line.result_pitch + channel);
     });
   }
+}
+
+HWY_FLATTEN void take_maxima(const ByteMaxima& line) {
+  with_widest_fit(line.channels, [&](auto tag) { take_maxima_with(tag, line); });
+}
+
+/// The entries of the codes among the 16 << kBits from `table` on. A shuffle takes the low four bits of a
+/// code, and each further bit chooses between two halves.
+template <int kBits, class Tag>
+HWY_INLINE hn::Vec<Tag> entries_of(Tag tag, const std::uint8_t* table, hn::Vec<Tag> codes) {
+  if constexpr (kBits == 0) {
+    return hn::TableLookupBytes(hn::LoadDup128(tag, table), codes & hn::Set(tag, 15));
+  } else {
+    constexpr int kHalf = 8 << kBits;
+    return hn::IfThenElse(hn::TestBit(codes, hn::Set(tag, kHalf)),
+                          entries_of<kBits - 1>(tag, table + kHalf, codes),
+                          entries_of<kBits - 1>(tag, table, codes));
+  }
+}
+
+template <class Tag>
+HWY_NOINLINE HWY_FLATTEN void look_up_with(Tag tag, const LookUp& block, std::int64_t rows,
+                                           std::int64_t columns) {
+  alignas(16) std::uint8_t table[256];  // a copy that stores cannot alias
+  hwy::CopyBytes<sizeof table>(block.table, table);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::uint8_t* const from = block.codes + row * block.code_stride;
+    std::uint8_t* const to = block.result + row * block.result_stride;
+    cover_bytes(tag, columns, [&](std::int64_t i) {
+      if constexpr (hn::MaxLanes(Tag()) == 1) {
+        to[i] = table[from[i]];
+      } else {
+        hn::StoreU(entries_of<4>(tag, table, hn::LoadU(tag, from + i)), tag, to + i);
+      }
+    });
+  }
+}
+
+HWY_FLATTEN void look_up(const LookUp& block) {
+  const bool is_flat = block.code_stride == block.columns && block.result_stride == block.columns;
+  const std::int64_t columns = is_flat ? block.rows * block.columns : block.columns;
+  with_widest_fit(columns, [&](auto tag) { look_up_with(tag, block, is_flat ? 1 : block.rows, columns); });
 }
 
 /// Calls `body(bytes, floats, byte lanes, float lanes)` for each vector of the block.
@@ -167,8 +216,9 @@ HWY_INLINE void for_each_vector_of(const ByteBlock block, const Body& body) {
 
 HWY_FLATTEN void widen(const ByteBlock& block) {
   const Ints sign = hn::Set(kInts, block.is_signed ? 0x80 : 0);
+  const Ints offset = hn::Set(kInts, block.offset) - sign;
   for_each_vector_of(block, [&](const std::uint8_t* from, float* to, ByteLanes bytes, auto floats) {
-    floats.store(hn::ConvertTo(kFloats, (bytes.load(from) ^ sign) - sign), to);
+    floats.store(hn::ConvertTo(kFloats, (bytes.load(from) ^ sign) + offset), to);
   });
 }
 
@@ -183,7 +233,7 @@ HWY_FLATTEN void narrow(const ByteBlock& block, const Narrowing& shared_narrowin
 }
 
 constexpr IntegerLineKernels kIntegerLineKernels = {
-    interleave, {convolve<BestDots>, convolve<WidenedDots>}, take_maxima, widen, narrow};
+    interleave, {convolve<BestDots>, convolve<WidenedDots>}, take_maxima, look_up, widen, narrow};
 
 }  // namespace
 }  // namespace strop::cpu::HWY_NAMESPACE

@@ -57,6 +57,7 @@ struct ByteBlock {
   std::int64_t byte_stride = 0;
   float* floats = nullptr;
   std::int64_t float_stride = 0;
+  std::int32_t offset = 0;  ///< what widening adds
 };
 
 /// A float x becomes the Cast of limits(x * gain + shift), where the limits keep it within the byte's type.
@@ -64,6 +65,17 @@ struct Narrowing {
   float gain = 1;
   float shift = 0;
   Requantization::Limits limits;
+};
+
+/// Replaces each code of a block by its entry in a table of 256. The two blocks lie apart.
+struct LookUp {
+  const std::uint8_t* table = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  const std::uint8_t* codes = nullptr;
+  std::int64_t code_stride = 0;
+  std::uint8_t* result = nullptr;
+  std::int64_t result_stride = 0;
 };
 
 struct IntegerLineKernels {
@@ -74,6 +86,7 @@ struct IntegerLineKernels {
   void (*convolve[2])(const QuadLine&);
 
   void (*take_maxima)(const ByteMaxima&);
+  void (*look_up)(const LookUp&);
 
   void (*widen)(const ByteBlock&);
   void (*narrow)(const ByteBlock&, const Narrowing&);

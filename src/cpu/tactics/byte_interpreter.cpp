@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/convert.h"
 #include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/integer_stages.h"
-#include "cpu/tactics/panels.h"
-#include "cpu/tactics/table.h"
 
 namespace strop::cpu {
 namespace {
@@ -15,76 +14,6 @@ namespace {
 /// A stage is about this large, so that a few fit the first-level cache; but never lower than a few tiles.
 constexpr std::int64_t kStageFloats = 3072;
 constexpr std::int64_t kLeastStageRows = 16;
-constexpr std::int64_t kWidestStage = 1024;
-
-std::optional<Cost> assess_integer_elementwise(const Problem& problem) {
-  const Node& node = problem.node;
-  const auto* chain = node.as<op::IntegerElementwise>();
-  if (chain == nullptr || chain->program.empty() || !ByteInterpreter::takes(node.inputs, *node.output())) {
-    return std::nullopt;
-  }
-  const auto count = static_cast<double>(element_count(problem.output_shape()));
-  return Cost{problem.machine.seconds_for(count * (instruction_count(chain->program) + 8))};
-}
-
-/// The inputs and then the output, broadcast to one shape of as few and as long rows as they allow.
-std::vector<Layout> in_longest_rows(const Job& job) {
-  std::vector<Layout> layouts;
-  for (const Layout& input : job.inputs) {
-    layouts.push_back(broadcast_to(input, job.outputs[0].shape));
-  }
-  layouts.push_back(job.outputs[0]);
-  std::vector<Layout> merged = layouts;
-  merge_axes(merged, merged.front().rank());
-  const auto has_rows = [](const Layout& layout) {
-    return layout.rank() > 0 && (layout.strides.back() == 0 || layout.strides.back() == 1);
-  };
-  if (std::ranges::all_of(merged, has_rows)) {
-    return merged;
-  }
-  for (Layout& layout : layouts) {
-    if (layout.rank() == 0) {
-      layout = {layout.buffer, layout.offset, {1}, {1}};
-    }
-  }
-  return layouts;
-}
-
-void prepare_integer_elementwise(Job& job) {
-  const std::vector<Layout> layouts = in_longest_rows(job);
-  std::vector<ByteInterpreter::Operand> inputs;
-  for (const Value* input : job.node.inputs) {
-    inputs.push_back(ByteInterpreter::Operand::of(*input, layouts[inputs.size()]));
-  }
-  const std::int64_t count = element_count(layouts.back().shape);
-  const std::int64_t width = layouts.back().shape.back();
-  const std::int64_t pitch = std::min(width, kWidestStage);
-  const ByteInterpreter interpreter(job.node.as<op::IntegerElementwise>()->program, inputs,
-                                    {layouts.back(), job.node.output()->dtype}, false, pitch,
-                                    job.machine.isa);
-  const auto body = [interpreter, width, pitch](Range elements, const Frame& frame) {
-    auto* const scratch = reinterpret_cast<float*>(frame.scratch);
-    if (width == pitch && elements.begin % width == 0 && elements.end % width == 0) {
-      for_each_block({elements.begin / width, elements.end / width}, interpreter.most_rows(),
-                     [&](Range rows) {
-                       interpreter.run(rows, {0, width}, frame, scratch);
-                     });
-      return;
-    }
-    for_each_period(elements, width, [&](std::int64_t row, Range columns) {
-      for (; !columns.empty(); columns.begin += pitch) {
-        interpreter.run({row, row + 1}, intersection(columns, {0, columns.begin + pitch}), frame, scratch);
-      }
-    });
-  };
-  Step step = shared_step(job.machine, assess_integer_elementwise(job)->seconds, {count, pitch}, body,
-                          interpreter.scratch_floats() * sizeof(float));
-  const std::int64_t line = job.outputs[0].rank() > 0 ? job.outputs[0].shape.back() : 1;
-  step.bands = bands_of_lines(count / line, [body, line](Range lines, const Frame& frame) {
-    body({lines.begin * line, lines.end * line}, frame);
-  });
-  job.steps.push_back(std::move(step));
-}
 
 }  // namespace
 
@@ -181,11 +110,6 @@ void ByteInterpreter::run(Range rows, Range columns, const Frame& frame, float* 
   if (narrow_output_) {
     kernels_->narrow(block_of(*narrow_output_, rows, columns, frame, scratch), narrowing_);
   }
-}
-
-void add_integer_elementwise_tactics(std::vector<Tactic>& table) {
-  table.push_back(
-      {"integer_elementwise", Access::pitched, assess_integer_elementwise, prepare_integer_elementwise});
 }
 
 }  // namespace strop::cpu

@@ -262,6 +262,10 @@ Requantization::Limits AffineStage::limits_for(DType dtype) const {
   return {within(low), within(high), rounds};
 }
 
+std::optional<AffineStage> as_codes(const AffineStage& stage) {
+  return stage.rounds && stage.high - stage.low <= 255 ? shifted_by(stage, {-stage.low}) : std::nullopt;
+}
+
 AffineStages find_affine_stages(const Node& node, bool may_have_two) {
   return StageFinder(node, may_have_two).find();
 }

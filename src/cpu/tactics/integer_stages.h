@@ -42,6 +42,9 @@ struct AffineStages {
   const AffineStage& last() const { return second ? *second : first; }
 };
 
+/// The stage less its lower bound, if its results are then uint8.
+std::optional<AffineStage> as_codes(const AffineStage& stage);
+
 /// As many instructions as fit.
 AffineStages find_affine_stages(const Node& node, bool may_have_two);
 
