@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures how closely bf16 and int8 keep the answers of trained networks, and fails if they fall short.
 
-The truth is ONNX Runtime's fp32. Strop is given the calibration samples and a precision, and no other option.
+The truth is ONNX Runtime's fp32. Strop is given a precision, samples for int8, and no other option.
 ONNX Runtime's static quantisation gets the same samples, a scale for each channel, and each of its methods.
 """
 
@@ -30,6 +30,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 PEER_METHODS = ("MinMax", "Percentile", "Entropy")
 OPSET = 17  # An old one has no scales by channel.
+LAYER_TYPES = {"bf16": "bfloat16", "int8": "int8"}  # as a profile names them
 LEAST_BF16_AGREEMENT = 0.99
 LEAST_COSINE = {"bf16": 0.999, "int8": 0.99}
 
@@ -163,7 +164,7 @@ def strop_answers(engine: strop.Engine, task: Task) -> Array:
 def share_in(precision: str, engine: strop.Engine, feeds: Feeds) -> float:
     """Of the arithmetic of a run."""
     layers = engine.profile(feeds, runs=1, warm_up=0)["layers"]
-    lower = sum(layer["flops"] for layer in layers if layer["precision"] == precision)
+    lower = sum(layer["flops"] for layer in layers if layer["precision"] == LAYER_TYPES[precision])
     return float(lower / sum(layer["flops"] for layer in layers))
 
 
@@ -204,8 +205,9 @@ def measure(name: str, args: argparse.Namespace) -> Iterator[bool]:
                 task.model,
                 threads=args.threads,
                 precision=precision,
-                samples=task.feeds.calibration,
+                samples=task.feeds.calibration if precision == "int8" else None,
                 calibration_method=method,
+                cache=False,
             )
             own = score(strop_answers(engine, task), truth)
             is_met = holds(task, precision, own, peers)

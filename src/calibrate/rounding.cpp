@@ -34,6 +34,11 @@ bool bears_rounding(const Node* reader) {
   return computes_smoothly(reader);
 }
 
+/// The floats of an input, or of a part of another tensor, are in memory whoever reads them.
+bool is_computed(const Value* value) {
+  return value->producer != nullptr && value->producer->as<op::Slice>() == nullptr;
+}
+
 class Rounder {
  public:
   Rounder(Graph& graph, std::span<Node* const> layers, const Encoding& encoding)
@@ -50,7 +55,8 @@ class Rounder {
     Value* const planar = transpose_ != nullptr ? transpose_->inputs[0] : nullptr;
     const std::vector<Node*> readers = other_readers(x_);
     const std::vector<Node*> planar_readers = other_readers(planar);
-    const bool shares = can_share(x_, readers) && (planar == nullptr || can_share(planar, planar_readers));
+    const bool shares = is_computed(planar != nullptr ? planar : x_) && can_share(x_, readers) &&
+                        (planar == nullptr || can_share(planar, planar_readers));
     if (shares) {
       given_up_ = {x_, planar};
     }
