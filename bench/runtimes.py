@@ -155,12 +155,12 @@ ORACLES = {".onnx": "onnxruntime", ".tflite": "litert", ".pb": "tensorflow"}
 PEERS = ("onnxruntime", "openvino", "litert")
 
 
-def peers_for(path: Path, precision: str = "fp32") -> list[str]:
+def peers_for(path: Path) -> list[str]:
     """The peers that read the file's format, or a twin that lies beside it."""
     reads = {
         "onnxruntime": path.suffix == ".onnx",
         "openvino": path.suffix in ORACLES,
-        "litert": precision == "fp32" and path.suffix != ".pb" and path.with_suffix(".tflite").exists(),
+        "litert": path.suffix != ".pb" and path.with_suffix(".tflite").exists(),
     }
     return [peer for peer in PEERS if reads[peer]]
 

@@ -80,10 +80,10 @@ HWY_INLINE void add_some_rows(const RowSum& sum, std::int64_t first, std::int64_
   });
   const std::int64_t words = sum.columns / kLanes * kWordsInVector;
   const std::int64_t lead = lesser(16 * kWordsInLine, words);
-  float* sums = sum.sums;
-  std::int64_t word = 0;
-  const auto add_vectors = [&]<int kVectors>(std::integral_constant<int, kVectors>, const float* const* ahead,
-                                             std::int64_t distance) {
+  float* const all_sums = sum.sums;
+  const auto add_vectors = [&]<int kVectors>(std::integral_constant<int, kVectors>, std::int64_t word,
+                                             const float* const* ahead, std::int64_t distance) {
+    float* const sums = all_sums + word * (kLanes / kWordsInVector);
     Vector totals[kVectors];
     unroll<kVectors>([&](auto v) { totals[v] = AllLanes::load(sums + v * kLanes); });
     unroll<kRows>([&](auto i) {
@@ -94,18 +94,17 @@ HWY_INLINE void add_some_rows(const RowSum& sum, std::int64_t first, std::int64_
       });
     });
     unroll<kVectors>([&](auto v) { AllLanes::store(totals[v], sums + v * kLanes); });
-    word += kVectors * kWordsInVector;
-    sums += kVectors * kLanes;
   };
   constexpr std::integral_constant<int, kWordsInLine / kWordsInVector> kLine;
-  while (word + kWordsInLine <= words - lead) {
-    add_vectors(kLine, rows, lead);
+  std::int64_t word = 0;
+  for (; word + kWordsInLine <= words - lead; word += kWordsInLine) {
+    add_vectors(kLine, word, rows, lead);
   }
-  while (word + kWordsInLine <= words) {
-    add_vectors(kLine, sum.rows + next, lead - words);
+  for (; word + kWordsInLine <= words; word += kWordsInLine) {
+    add_vectors(kLine, word, sum.rows + next, lead - words);
   }
-  while (word < words) {
-    add_vectors(std::integral_constant<int, 1>(), rows, 0);
+  for (; word < words; word += kWordsInVector) {
+    add_vectors(std::integral_constant<int, 1>(), word, rows, 0);
   }
 }
 
