@@ -171,6 +171,7 @@ class Showing:
     ms: float
     build_seconds: float
     error: float
+    sent_back: int  # layers that the guard left in fp32
 
 
 def strop_showing(path: Path, precision: str) -> Showing:
@@ -181,7 +182,8 @@ def strop_showing(path: Path, precision: str) -> Showing:
     (result,) = engine.run(feeds).values()
     (expected,) = strop.load(path, cache=False, tune=False).run(feeds).values()
     error = float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
-    return Showing(engine.bench(feeds, duration=0.05)["gpu_ms"]["compute"], build_seconds, error)
+    sent_back = sum(len(check["fallbacks"]) for check in engine.precision_report["checks"])
+    return Showing(engine.bench(feeds, duration=0.05)["gpu_ms"]["compute"], build_seconds, error, sent_back)
 
 
 def hold(title: str, contest: Contest, folder: Path, recorded: bool) -> bool:
@@ -190,7 +192,7 @@ def hold(title: str, contest: Contest, folder: Path, recorded: bool) -> bool:
         paths = list(pool.map(partial(model_file, folder, batch=contest.batch), contest.networks))
     peer = "torch.compile" if contest.compiled else "eager PyTorch"
     print(f"\n{title}: {contest.precision}, batch {contest.batch}, on {torch.cuda.get_device_name()}\n")
-    print(f"| Network | Strop ms | {peer} ms | Speed-up | Build s | Error |\n{'| --- ' * 6}|", flush=True)
+    print(f"| Network | Strop ms | {peer} ms | Speed-up | Build s | Error | In fp32 |\n{'| --- ' * 7}|", flush=True)
     ratios, errors = [], []
     for name, path, peer_ms in zip(contest.networks, paths, baselines(contest, recorded), strict=True):
         ours = strop_showing(path, contest.precision)
@@ -199,7 +201,7 @@ def hold(title: str, contest: Contest, folder: Path, recorded: bool) -> bool:
         cells = (
             f"{ours.ms:.4f} | {peer_ms:.4f} | {ratios[-1]:.2f} | {ours.build_seconds:.1f} | {ours.error:.0e}"
         )
-        print(f"| {name} | {cells} |", flush=True)
+        print(f"| {name} | {cells} | {ours.sent_back} |", flush=True)
     mean = statistics.geometric_mean(ratios)
     print(f"\nGeometric mean {mean:.2f} (target {contest.least_mean}), least {min(ratios):.2f}", flush=True)
     is_right = all(error <= TOLERANCES[contest.precision] for error in errors)

@@ -206,11 +206,15 @@ class GpuExecution final : public Execution {
                     [&] { return plan_.gpu.new_event(); });
     auto graph = std::make_unique<LaunchGraph>(plan_.gpu, plan_.overlaps_launches);
     int last = graph->add_event(marks_[1].get(), {});
+    std::size_t end = 0;
     for (int layer = 0; layer < std::ssize(outline.layers); ++layer) {
-      const auto steps = std::ranges::equal_range(outline.steps, layer, {}, &Step::layer);
+      const std::size_t begin = end;
+      while (end < outline.steps.size() && outline.steps[end].layer == layer) {
+        ++end;
+      }
       for (int repeat = 0; repeat < repeats_of(outline.layers[layer]); ++repeat) {
-        for (const Step& step : steps) {
-          last = add_step(*graph, &step - outline.steps.data(), std::array{last});
+        for (std::size_t step = begin; step < end; ++step) {
+          last = add_step(*graph, step, std::array{last});
         }
       }
       last = graph->add_event(marks_[layer + 2].get(), std::array{last});
