@@ -146,8 +146,8 @@ HWY_NOINLINE HWY_FLATTEN void take_maxima_with(Tag tag, const ByteMaxima& shared
   for (std::int64_t x = 0; x < line.count; ++x) {
     std::int64_t pixel = line.first_pixel + x * line.step;
     const std::int64_t end = lesser(pixel + (line.taps - 1) * line.dilation + 1, line.source_width);
-    while (pixel < 0) {
-      pixel += line.dilation;
+    if (pixel < 0) {
+      pixel += (line.dilation - 1 - pixel) / line.dilation * line.dilation;
     }
     cover_bytes(tag, line.channels, [&](std::int64_t channel) {
       auto largest = hn::Zero(tag);

@@ -74,7 +74,8 @@ std::optional<AffineStage> bounded_by(AffineStage stage, const Numbers& low, con
 }
 
 /// The function of the stage's result, with these further operands.
-std::optional<AffineStage> followed_by(AffineStage stage, Function function, std::vector<Numbers> operands) {
+std::optional<AffineStage> followed_by(const AffineStage& stage, Function function,
+                                       std::vector<Numbers> operands) {
   switch (function) {
     case Function::divide:
       std::ranges::transform(operands[0], operands[0].begin(), [](double x) { return 1 / x; });
