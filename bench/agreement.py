@@ -195,8 +195,8 @@ def measure(name: str, args: argparse.Namespace) -> Iterator[bool]:
     print(f"{name}: {len(task.feeds.calibration)} calibration samples, {len(task.feeds.test)} test inputs")
     truth = peer_answers(task, None, kept)
     peers = [score(peer_answers(task, method, kept), truth) for method in PEER_METHODS]
-    for method, peer in zip(PEER_METHODS, peers, strict=True):
-        print(f"  {'onnxruntime int8 ' + method:28} {peer.describe(task)}", flush=True)
+    for peer_method, peer in zip(PEER_METHODS, peers, strict=True):
+        print(f"  {'onnxruntime int8 ' + peer_method:28} {peer.describe(task)}", flush=True)
 
     baseline = strop.load(task.model, threads=args.threads)
     for precision in args.precisions:

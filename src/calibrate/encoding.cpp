@@ -35,13 +35,14 @@ Encoding spanning(Range range, std::vector<float> gains = {}) {
   return {scale, static_cast<std::uint8_t>(std::lround(-range.low / scale)), std::move(gains)};
 }
 
-/// What the weights of each input channel are multiplied by.
-std::vector<float> inverse_gains(const Encoding& encoding, std::int64_t channels) {
-  std::vector<float> inverses(static_cast<std::size_t>(channels), 1);
-  std::ranges::transform(encoding.gains, inverses.begin(), [](float gain) { return 1 / gain; });
-  return inverses;
+/// All ones where there are no numbers.
+std::vector<float> reciprocals(const std::vector<float>& numbers, std::int64_t count) {
+  std::vector<float> results(static_cast<std::size_t>(count), 1);
+  std::ranges::transform(numbers, results.begin(), [](float number) { return 1 / number; });
+  return results;
 }
 
+/// `inverses` make up for the gains of the input's channels.
 std::vector<float> weight_scales(const ChannelMap& layer, const std::vector<float>& inverses) {
   std::vector<float> scales(static_cast<std::size_t>(layer.outputs()));
   layer.for_each_weight([&](float weight, std::int64_t input, std::int64_t output) {
@@ -88,7 +89,7 @@ class ErrorModel {
   }
 
   double noise_share(const Encoding& encoding) const {
-    return noise_share(encoding, weight_scales(layer_, inverse_gains(encoding, layer_.inputs())));
+    return noise_share(encoding, weight_scales(layer_, reciprocals(encoding.gains, layer_.inputs())));
   }
 
  private:
@@ -215,12 +216,9 @@ Encoding choose_encoding(std::span<const ChannelMap> layers, const Activation& i
 }
 
 EncodedWeights encode_weights(const ChannelMap& layer, const Activation& input, const Encoding& encoding) {
-  const std::vector<float> inverses = inverse_gains(encoding, layer.inputs());
+  const std::vector<float> inverses = reciprocals(encoding.gains, layer.inputs());
   const std::vector<float> scales = weight_scales(layer, inverses);
-  std::vector<float> steps_per_unit;
-  for (const float scale : scales) {
-    steps_per_unit.push_back(1 / scale);
-  }
+  const std::vector<float> steps_per_unit = reciprocals(scales, layer.outputs());
   EncodedWeights encoded = {.levels = round_with_feedback(layer.scaled(inverses, steps_per_unit),
                                                           feedback_share(input.correlation)),
                             .scales = Tensor::of(layer.shape_by_output(), scales)};
