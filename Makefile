@@ -6,7 +6,7 @@ PRESET ?= release
 BUILD := build/$(PRESET)
 PYTHON := $(abspath $(VENV))/bin/python
 SETUP := scripts/setup $(abspath $(VENV))
-CPP_FILES = $(shell find include src tests python bench -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
+CPP_FILES = $(shell find include src tests python bench examples -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cuh')
 
 export PYTHONPATH := $(abspath $(BUILD)/python)
 export ORT_DISABLE_TELEMETRY := 1

@@ -79,9 +79,16 @@ void import_numpy() {
   }
 }
 
+bool is_numpy_array(nb::handle object) {
+  return PyArray_Check(object.ptr());
+}
+
 nb::object to_dense_array(nb::handle object, DType preferred) {
   if (PyArray_Check(object.ptr()) && PyArray_ISCARRAY_RO(as_array(object))) {
     return nb::borrow(object);
+  }
+  if (!nb::hasattr(object, "__array__") && nb::hasattr(object, "__dlpack__")) {
+    return convert_to_array(nb::module_::import_("numpy").attr("from_dlpack")(object), nullptr);
   }
   nb::object array = convert_to_array(object, nullptr);
   const bool fits =

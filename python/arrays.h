@@ -16,6 +16,8 @@ namespace nb = nanobind;
 /// Call once, before anything else here.
 void import_numpy();
 
+bool is_numpy_array(nb::handle object);
+
 /// `object` as a dense, aligned array in this machine's byte order: itself, if it is one already. Python's
 /// own numbers and lists, which have no element type, take `preferred` unless that would drop fractions.
 nb::object to_dense_array(nb::handle object, DType preferred);

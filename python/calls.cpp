@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "dlpack.h"
+
 namespace strop::python {
 namespace {
 
@@ -67,6 +69,10 @@ bool CallAdapter::gather_exact_names(nb::handle feeds, Arguments& arguments) con
 
 Tensor CallAdapter::borrow_input(std::size_t index, nb::handle object, Arguments& arguments) const {
   const TensorInfo& input = ports_->inputs[index];
+  if (std::optional<Tensor> shared =
+          is_numpy_array(object) ? std::nullopt : borrow_from_host(object, input.dtype)) {
+    return std::move(*shared);
+  }
   const nb::object& array = arguments.arrays.emplace_back(to_dense_array(object, input.dtype));
   std::optional<Tensor> tensor = borrow_tensor(array);
   if (!tensor) {

@@ -7,6 +7,7 @@
 
 #include "arrays.h"
 #include "engine/ports.h"
+#include "interrupts.h"
 
 namespace strop::python {
 
@@ -25,7 +26,7 @@ class CallAdapter {
     const Arguments arguments = gather(feeds);
     std::vector<Tensor> results;
     {
-      const nb::gil_scoped_release release;
+      const InterruptibleWork work;
       results = runner.run(arguments.tensors);
     }
     return to_dict(std::move(results));

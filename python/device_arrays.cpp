@@ -6,6 +6,8 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "dlpack.h"
+#include "interrupts.h"
 
 namespace strop::python {
 namespace {
@@ -29,17 +31,6 @@ Stream as_stream(std::uintptr_t handle) {
 
 std::intptr_t dlpack_number(std::uintptr_t stream) {
   return stream == 0 ? kDefaultStream : static_cast<std::intptr_t>(stream);
-}
-
-nb::dlpack::dtype dlpack_type(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  Code code = is_unsigned(dtype) ? Code::UInt : Code::Int;
-  if (dtype == DType::boolean) {
-    code = Code::Bool;
-  } else if (is_float(dtype)) {
-    code = dtype == DType::bf16 ? Code::Bfloat : Code::Float;
-  }
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 bool is_dense(const AnyArray& array, const Shape& shape) {
@@ -109,10 +100,10 @@ nb::object enqueue(Context& context, const Network& network, nb::handle inputs, 
     for (const TensorInfo& port : ports.outputs) {
       results.push_back(borrow_from_device(outputs[to_str(port.name)], port, accelerator.ordinal(), stream));
     }
-    const nb::gil_scoped_release release;
+    const InterruptibleWork work;
     context.enqueue(arguments, results, as_stream(stream));
   } else {
-    const nb::gil_scoped_release release;
+    const InterruptibleWork work;
     results = context.enqueue(arguments, as_stream(stream));
   }
   nb::dict dict;

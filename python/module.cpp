@@ -62,36 +62,53 @@ nb::object quantization_of(const TensorInfo& info) {
   return nb::make_tuple(info.scale, info.zero_point);
 }
 
-/// Lets Ctrl-C stop a build.
-void check_signals(double /*progress*/) {
-  const nb::gil_scoped_acquire acquire;
-  if (PyErr_CheckSignals() < 0) {
-    throw nb::python_error();
-  }
-}
-
-/// Returns the engine and the warnings.
-nb::tuple load(const std::filesystem::path& path, const Options& given, nb::handle samples, bool verbose) {
+/// Takes bytes or a path, and returns the engine and the warnings.
+nb::tuple load(nb::handle model, const Options& given, nb::handle samples, bool verbose) {
   Options options = given;
   if (!samples.is_none()) {
     options.samples = sample_source(samples);
   }
   std::vector<std::string> warnings;
   options.warn = [&](std::string_view message) { warnings.emplace_back(message); };
-  options.progress = check_signals;
   if (verbose) {
     options.log = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
   }
+  const bool is_content = nb::isinstance<nb::bytes>(model);
+  const nb::bytes content = is_content ? nb::borrow<nb::bytes>(model) : nb::bytes("");
+  const auto bytes = std::as_bytes(std::span(content.c_str(), content.size()));
+  const auto path = is_content ? std::filesystem::path() : nb::cast<std::filesystem::path>(model);
   const Stopwatch stopwatch;
   const Engine engine = [&] {
-    const nb::gil_scoped_release release;
-    return Engine::load(path, options);
+    const InterruptibleWork work;
+    return is_content ? Engine::load(bytes, options) : Engine::load(path, options);
   }();
   if (!options.metadata.empty()) {
     check_metadata(engine);
   }
   return nb::make_tuple(
       BoundEngine{engine, CallAdapter(engine.network().ports()), stopwatch.seconds(), path, given}, warnings);
+}
+
+nb::bytes to_bytes(const BoundEngine& self) {
+  const std::vector<std::byte> content = [&] {
+    const nb::gil_scoped_release release;
+    return self.engine.to_bytes();
+  }();
+  return nb::bytes(content.data(), content.size());
+}
+
+/// A pickle calls `strop.load` on the engine file's content, with the options that such a file does not hold.
+nb::tuple reduce(const BoundEngine& self) {
+  const Options& given = self.options;
+  const nb::object reload =
+      nb::module_::import_("functools")
+          .attr("partial")(nb::module_::import_("strop").attr("load"), nb::arg("threads") = given.threads,
+                           nb::arg("device") = given.device, nb::arg("seed") = given.seed,
+                           nb::arg("plugins") = given.plugins, nb::arg("tune") = given.tune,
+                           nb::arg("tune_budget") = given.tune_budget,
+                           nb::arg("workspace_limit") = given.workspace_limit,
+                           nb::arg("cache") = given.cache);
+  return nb::make_tuple(reload, nb::make_tuple(to_bytes(self)));
 }
 
 nb::object parsed(const std::string& json) {
@@ -115,7 +132,7 @@ nb::object measured(const BoundEngine& self, nb::handle feeds, const Measure& me
                       : self.adapter.gather(feeds);
   std::string json;
   {
-    const nb::gil_scoped_release release;
+    const InterruptibleWork work;
     json = measure(arguments.tensors);
   }
   return parsed(json);
@@ -148,6 +165,8 @@ void bind_error(nb::module_& module) {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
       PyErr_SetObject(static_cast<PyObject*>(python_type), to_str(error.what()).ptr());
+    } catch (const Cancelled&) {
+      // The exception of the signal's handler is set already.
     }
   };
   nb::register_exception_translator(translate, type);
@@ -180,12 +199,14 @@ void bind_options(nb::module_& module) {
       .def_rw("tune_budget", &Options::tune_budget)
       .def_rw("workspace_limit", &Options::workspace_limit)
       .def_rw("cache", &Options::cache)
-      .def_rw("timing_cache", &Options::timing_cache);
+      .def_rw("timing_cache", &Options::timing_cache)
+      .def_rw("plugins", &Options::plugins);
 }
 
 void bind_tensor_info(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo", "An input or output of an engine.")
-      .def_prop_ro("name", [](const TensorInfo& info) { return to_str(info.name); })
+      .def_prop_ro(
+          "name", [](const TensorInfo& info) { return to_str(info.name); }, "As the model spells it.")
       .def_prop_ro(
           "dtype", [](const TensorInfo& info) { return to_numpy_dtype(info.dtype); }, "A numpy.dtype.")
       .def_prop_ro("shape", shape_of,
@@ -268,7 +289,9 @@ void bind_engine(nb::module_& module) {
       .def(
           "save", [](const BoundEngine& self, const std::filesystem::path& path) { self.engine.save(path); },
           nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
-          "Writes an engine file, which `load` opens without building anything.");
+          "Writes an engine file, which `load` opens without building anything.")
+      .def("to_bytes", to_bytes, "What `save` would write, which `load` takes too.")
+      .def("__reduce__", reduce);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "base/error.h"
+#include "interrupts.h"
 #include "measure/benchmark.h"
 #include "report/precision.h"
 
@@ -57,7 +58,7 @@ std::string compare_engine(const Engine& engine, const std::filesystem::path& mo
     samples = in_order_of(engine.network().ports(), sample_source(inputs));
   }
 
-  const nb::gil_scoped_release release;
+  const InterruptibleWork work;
   if (!sought.empty()) {
     reference = find_reference(sought, engine, model, options);
   }

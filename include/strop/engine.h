@@ -13,11 +13,14 @@
 #include <string_view>
 #include <vector>
 
+#include "strop/cancel.h"
 #include "strop/error.h"
 #include "strop/export.h"
 #include "strop/precision.h"
 #include "strop/stream.h"
 #include "strop/tensor.h"
+
+struct strop_plugin;
 
 namespace strop {
 
@@ -100,6 +103,11 @@ struct Options {
   std::function<void(std::string_view message)> warn;
   /// Gets the share of the tuning that is done. Called only while loading, which it may cancel by throwing.
   std::function<void(double share)> progress;
+
+  /// Libraries of custom operators, which are opened and stay open. An engine file needs its own again.
+  std::vector<std::filesystem::path> plugins;
+  /// Plug-ins that are part of the program. strop/plugin.h describes both kinds.
+  std::vector<const strop_plugin*> linked_plugins;
 };
 
 /// An input or output of an engine.
@@ -160,6 +168,9 @@ class STROP_API Engine {
   /// Reads an ONNX, TFLite, GraphDef, UFF or engine file, whatever its name.
   static Engine load(const std::filesystem::path& path, const Options& options = {});
 
+  /// The same from a file's content, which is copied. ONNX's external data is found only by a path.
+  static Engine load(std::span<const std::byte> content, const Options& options = {});
+
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const Metadata& metadata() const;
@@ -179,13 +190,16 @@ class STROP_API Engine {
   /// Writes an engine file. It replaces nothing but an empty file or another of Strop's engines.
   void save(const std::filesystem::path& path) const;
 
+  /// What `save` would write.
+  std::vector<std::byte> to_bytes() const;
+
   /// For Strop's own tools; the type is not public.
   const Network& network() const;
 
  private:
   struct Impl;
 
-  explicit Engine(std::shared_ptr<Impl> impl);
+  Engine(std::shared_ptr<const Network> network, std::optional<std::uint64_t> seed);
 
   std::shared_ptr<Impl> impl_;
 };

@@ -52,12 +52,13 @@ def _each_sample(samples: Mapping[str, ArrayLike] | Iterable[_Sample]) -> Iterat
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
     shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     ranges: Mapping[str, tuple[Sequence[int], Sequence[int], Sequence[int]]] | None = None,
     outputs: Sequence[str] | None = None,
     signature: str | None = None,
+    plugins: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     recipe: str | Mapping[str, str | float | Iterable[float] | None] | None = None,
     labels: str | os.PathLike[str] | Sequence[str] | None = None,
     scores: str | None = None,
@@ -84,12 +85,13 @@ def load(
     """Builds an engine from a model in any format, or opens an engine file.
 
     Args:
-        path: The file. Its format is known from its content.
+        path: The file, or its content as bytes. Its format is known from its content.
         shapes: Replaces declared input shapes; a size that is None, -1 or a name stays open. A name
             that is an inner tensor becomes an input, and what fed it is dropped.
         ranges: For inputs that vary in size, (min, opt, max) shapes. The engine is tuned for opt.
         outputs: The tensors to compute, inner ones too. By default, the model's own outputs.
         signature: Which signature of a TFLite model to run. By default, the first.
+        plugins: Libraries of custom operators. An engine file needs its own again.
         recipe: How `preprocess` and `classify` prepare a picture: a name such as "imagenet", or a dict of
             recipe, size, crop, filter, channels, scale, mean and std. A saved engine keeps it.
         labels: A file with the name of a class on each line, or a list of them. A saved engine keeps them.
@@ -109,7 +111,7 @@ def load(
         calibration: A file of int8's ranges: one that Strop saved, or TensorRT's calibration cache.
         save_calibration: Where to write the ranges.
         timing_only: Lets int8 do without samples or ranges. The results then mean nothing.
-        device: Only "cpu".
+        device: "cpu", "cuda", or a GPU's number as in "cuda:1".
         seed: Makes random operators repeat their sequence.
         tune: Whether tactics are timed. If not, estimates choose, the same every time.
         tune_budget: The seconds that timing may take in all.
@@ -120,6 +122,7 @@ def load(
 
     Raises:
         Error: The message gives the cause and the remedy.
+        KeyboardInterrupt: Ctrl-C stops the build.
     """
     options = _native.Options()
     options.shapes = {
@@ -129,6 +132,8 @@ def load(
     options.ranges = {name: _native.ShapeRange(*bounds) for name, bounds in (ranges or {}).items()}
     options.outputs = [outputs] if isinstance(outputs, str) else list(outputs or ())
     options.signature = signature or ""
+    libraries = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+    options.plugins = [os.path.abspath(library) for library in libraries]
     options.threads = threads or 0
     options.precision = precision
     options.strict_precision = strict_precision
@@ -161,14 +166,15 @@ def load(
     elif samples is not None:
         stream = _each_sample(samples)
 
-    engine, messages = _native.load(path, options, stream, verbose)
+    model = bytes(path) if isinstance(path, bytes | bytearray | memoryview) else os.fspath(path)
+    engine, messages = _native.load(model, options, stream, verbose)
     for message in messages:
         warnings.warn(message, stacklevel=2)
     return engine
 
 
 def compare(
-    model: Engine | str | os.PathLike[str],
+    model: Engine | str | os.PathLike[str] | bytes,
     inputs: _Samples | None = None,
     *,
     against: Engine | Mapping[str, ArrayLike] | str | os.PathLike[str] = "fp32",

@@ -1,7 +1,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,11 @@ __version__: str
 
 _Picture: TypeAlias = str | os.PathLike[str] | ArrayLike
 _Shapes: TypeAlias = dict[str, list[int | str | None]]
+
+class _SupportsDLPack(Protocol):
+    def __dlpack__(self) -> object: ...
+
+_Feeds: TypeAlias = Mapping[str, ArrayLike | _SupportsDLPack]
 
 class Error(RuntimeError): ...
 
@@ -35,7 +40,7 @@ class Context:
     def enqueue(
         self, inputs: Mapping[str, Any], *, stream: int = 0, outputs: Mapping[str, Any] | None = None
     ) -> dict[str, Any]: ...
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]: ...
+    def run(self, inputs: _Feeds) -> dict[str, NDArray[Any]]: ...
     def reset(self) -> None: ...
 
 class Engine:
@@ -43,7 +48,7 @@ class Engine:
     def inputs(self) -> list[TensorInfo]: ...
     @property
     def outputs(self) -> list[TensorInfo]: ...
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]: ...
+    def run(self, inputs: _Feeds) -> dict[str, NDArray[Any]]: ...
     def context(self, seed: int | None = None) -> Context: ...
     @property
     def metadata(self) -> dict[str, str]: ...
@@ -55,7 +60,7 @@ class Engine:
     ) -> list[dict[str, Any]]: ...
     def bench(
         self,
-        inputs: Mapping[str, ArrayLike] | None = None,
+        inputs: _Feeds | None = None,
         *,
         duration: float = 1.0,
         runs: int | None = None,
@@ -65,13 +70,14 @@ class Engine:
     ) -> dict[str, Any]: ...
     def profile(
         self,
-        inputs: Mapping[str, ArrayLike] | None = None,
+        inputs: _Feeds | None = None,
         *,
         duration: float = 1.0,
         runs: int | None = None,
         warm_up: float = 0.2,
     ) -> dict[str, Any]: ...
     def save(self, path: str | os.PathLike[str]) -> None: ...
+    def to_bytes(self) -> bytes: ...
 
 class ShapeRange:
     def __init__(self, min: Sequence[int], opt: Sequence[int], max: Sequence[int], /) -> None: ...
@@ -103,6 +109,7 @@ class Options:
     workspace_limit: int
     cache: bool
     timing_cache: str | os.PathLike[str]
+    plugins: list[str]
 
 def onnx_header(model: str | os.PathLike[str] | bytes, /) -> tuple[dict[str, Any], _Shapes, _Shapes]: ...
 def external_files(path: str | os.PathLike[str], /) -> dict[Path, bytes]: ...
@@ -114,7 +121,7 @@ def expand_recipe(options: Mapping[str, str], /) -> dict[str, str]: ...
 def read_labels(path: str | os.PathLike[str], /) -> list[str]: ...
 def labels_as_metadata(labels: Sequence[str], /) -> dict[str, str]: ...
 def load(
-    path: str | os.PathLike[str],
+    model: str | bytes,
     options: Options,
     samples: Iterator[Mapping[str, ArrayLike]] | None,
     verbose: bool,

@@ -108,6 +108,7 @@ void protect_inputs(const Arguments& arguments, const std::filesystem::path& des
   others.insert(others.end(),
                 {arguments.model, arguments.baseline, arguments.labels, arguments.options.timing_cache,
                  arguments.options.calibration, arguments.options.sample_path});
+  others.insert(others.end(), arguments.options.plugins.begin(), arguments.options.plugins.end());
   for (const std::string& input : arguments.inputs) {
     others.emplace_back(parse_input(input).path);
   }

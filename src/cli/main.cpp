@@ -40,6 +40,9 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
       ->allow_extra_args(false);
   command.add_option("--signature", options.signature, "Use this signature of a TFLite model")
       ->type_name("NAME");
+  command.add_option("--plugin", options.plugins, "Take custom operators from this library")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
   command.add_option("--threads", options.threads, "Use at most this many threads (default: every core)")
       ->type_name("N")
       ->check(at_least(0));

@@ -85,7 +85,7 @@ constexpr Excuse kTrtexecExcuses[] = {
      "the latency includes the copies, and the compute time does not"},
     {"plugins staticPlugins dynamicPlugins setPluginsToSerialize ignoreParsedPluginLibs pluginInstanceNorm "
      "pi",
-     "Strop has no plug-ins"},
+     "TensorRT's plug-ins do not fit Strop, whose own commands take --plugin"},
     {"safe consistency restricted refit dumpRefit timeRefit refitFromOnnx stripWeights stripAllWeights "
      "weightless "
      "directIO preview useRuntime leanDLLPath excludeLeanRuntime tempdir tempfileControls noCompilationCache "

@@ -46,6 +46,8 @@ struct Blueprint {
   PrecisionRecord precision;
   /// Its int8 ranges are made up, so no file may hold it.
   bool is_only_for_timing = false;
+  /// The names of the plug-ins that it needs.
+  std::vector<std::string> plugins;
   WeightStore store;
   /// Present where inputs may come that the graph cannot take.
   std::optional<Source> source;

@@ -1,9 +1,11 @@
 #include "engine/container.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -29,10 +31,6 @@ struct FileHeader {
   std::uint64_t table_checksum = 0;
 };
 
-void write_bytes(std::ostream& out, std::span<const std::byte> bytes) {
-  out.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
-}
-
 template <class... Args>
 void require_sound(bool condition, fmt::format_string<Args...> cause, Args&&... args) {
   if (!condition) {
@@ -52,6 +50,11 @@ bool is_engine_file(const std::filesystem::path& path) {
   return start == kEngineMagic;
 }
 
+bool is_engine_content(std::span<const std::byte> content) {
+  const auto magic = std::as_bytes(std::span(kEngineMagic));
+  return content.size() >= magic.size() && std::ranges::equal(content.first(magic.size()), magic);
+}
+
 void require_replaceable_by_engine(const std::filesystem::path& path) {
   std::error_code ignored;
   const bool has_content =
@@ -62,34 +65,27 @@ void require_replaceable_by_engine(const std::filesystem::path& path) {
       path.string());
 }
 
-void write_container(const std::filesystem::path& path, std::span<const std::span<const std::byte>> blobs,
-                     std::size_t most_bytes) {
-  const std::uint64_t table_end = sizeof(FileHeader) + blobs.size() * sizeof(Container::Entry);
-  std::vector<Container::Entry> table;
-  std::uint64_t end = table_end;
-  for (const std::span<const std::byte> blob : blobs) {
-    table.push_back({static_cast<std::uint64_t>(round_up(end, kCacheLine)), blob.size(), checksum(blob)});
-    end = table.back().offset + blob.size();
-  }
-  require(end <= most_bytes, "the engine has {} bytes, and there is room for {}", end, most_bytes);
-
+void write_container(const ByteSpans& blobs, const PieceWriter& write) {
+  static constexpr std::array<std::byte, kCacheLine> kPadding = {};
+  FileHeader header = {.blob_count = blobs.size()};
+  std::vector<Container::Entry> table(blobs.size());
   const std::span<const std::byte> table_bytes = std::as_bytes(std::span(table));
-  const FileHeader header = {
-      .file_size = end, .blob_count = table.size(), .table_checksum = checksum(table_bytes)};
-  write_file(path, [&](std::ostream& out) {
-    write_bytes(out, std::as_bytes(std::span(&header, 1)));
-    write_bytes(out, table_bytes);
-    constexpr std::array<std::byte, kCacheLine> kPadding = {};
-    std::uint64_t written = table_end;
-    for (std::size_t index = 0; index < blobs.size(); ++index) {
-      write_bytes(out, std::span(kPadding).first(table[index].offset - written));
-      write_bytes(out, blobs[index]);
-      written = table[index].offset + table[index].size;
-    }
-  });
+
+  ByteSpans pieces = {std::as_bytes(std::span(&header, 1)), table_bytes};
+  std::uint64_t end = sizeof(header) + table_bytes.size();
+  for (std::size_t index = 0; index < blobs.size(); ++index) {
+    const std::span<const std::byte> blob = blobs[index];
+    table[index] = {static_cast<std::uint64_t>(round_up(end, kCacheLine)), blob.size(), checksum(blob)};
+    pieces.push_back(std::span(kPadding).first(table[index].offset - end));
+    pieces.push_back(blob);
+    end = table[index].offset + blob.size();
+  }
+  header.file_size = end;
+  header.table_checksum = checksum(table_bytes);
+  write(end, pieces);
 }
 
-Container::Container(const std::filesystem::path& path) : file_(map_file(path)) {
+Container::Container(Bytes content) : file_(std::move(content)) {
   const std::size_t size = file_.span.size();
   FileHeader header;
   require_sound(size >= sizeof(header), "it is cut short within its header");

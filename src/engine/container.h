@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -15,18 +16,23 @@ namespace strop {
 
 /// Whether the file begins as Strop's engines do.
 bool is_engine_file(const std::filesystem::path& path);
+bool is_engine_content(std::span<const std::byte> content);
 
 /// Fails if there is a file at `path` that is neither empty nor one of Strop's engines.
 void require_replaceable_by_engine(const std::filesystem::path& path);
 
-/// Fails, and writes nothing, if the file would have more than `most_bytes`.
-void write_container(const std::filesystem::path& path, std::span<const std::span<const std::byte>> blobs,
-                     std::size_t most_bytes);
+using ByteSpans = std::vector<std::span<const std::byte>>;
 
-/// A mapped engine file whose header and table are sound. No blob is touched until it is asked for.
+/// Gets a file's size and its pieces, in order. They last only for the call.
+using PieceWriter = std::function<void(std::size_t size, const ByteSpans& pieces)>;
+
+void write_container(const ByteSpans& blobs, const PieceWriter& write);
+
+/// An engine file whose header and table are sound. No blob is touched until it is asked for.
 class Container {
  public:
-  explicit Container(const std::filesystem::path& path);
+  /// The content is aligned to a cache line.
+  explicit Container(Bytes content);
 
   std::uint64_t format() const { return format_; }
   std::size_t blob_count() const { return table_.size(); }

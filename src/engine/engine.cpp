@@ -158,14 +158,19 @@ struct Engine::Impl {
   RunnerPool idle;
 };
 
-Engine::Engine(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Engine::Engine(std::shared_ptr<const Network> network, std::optional<std::uint64_t> seed)
+    : impl_(std::make_shared<Impl>()) {
+  impl_->network = std::move(network);
+  impl_->given_seed = seed;
+  impl_->seed = seed_or_entropy(seed);
+}
 
 Engine Engine::load(const std::filesystem::path& path, const Options& options) {
-  auto impl = std::make_shared<Impl>();
-  impl->network = load_network(path, options);
-  impl->given_seed = options.seed;
-  impl->seed = seed_or_entropy(options.seed);
-  return Engine(std::move(impl));
+  return {load_network(path, options), options.seed};
+}
+
+Engine Engine::load(std::span<const std::byte> content, const Options& options) {
+  return {load_network(content, options), options.seed};
 }
 
 const std::vector<TensorInfo>& Engine::inputs() const {
@@ -203,6 +208,10 @@ Context Engine::context(std::optional<std::uint64_t> seed) const {
 void Engine::save(const std::filesystem::path& path) const {
   require_replaceable_by_engine(path);
   write_engine_file(path, network().blueprint());
+}
+
+std::vector<std::byte> Engine::to_bytes() const {
+  return engine_file_content(network().blueprint());
 }
 
 const Network& Engine::network() const {

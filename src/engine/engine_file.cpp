@@ -4,11 +4,13 @@
 #include <iterator>
 #include <map>
 #include <mutex>
+#include <ostream>
 #include <set>
 #include <utility>
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "engine/fork_barrier.h"
 #include "engine/manifest.h"
 #include "engine/spare_weights.h"
 #include "graph/codec.h"
@@ -28,20 +30,21 @@ class BlobList {
     return found->second;
   }
 
-  std::vector<std::span<const std::byte>> after(std::span<const std::byte> manifest) const {
-    std::vector<std::span<const std::byte>> all = blobs_;
+  ByteSpans after(std::span<const std::byte> manifest) const {
+    ByteSpans all = blobs_;
     all.front() = manifest;
     return all;
   }
 
  private:
-  std::vector<std::span<const std::byte>> blobs_ = {{}};
+  ByteSpans blobs_ = {{}};
   std::map<std::pair<const std::byte*, std::size_t>, BlobIndex> indices_;
 };
 
 struct FirstBlob {
   Manifest manifest;
   PrecisionRecord precision;
+  std::vector<std::string> plugins;
 };
 
 FirstBlob read_first_blob(const Container& file) {
@@ -50,6 +53,8 @@ FirstBlob read_first_blob(const Container& file) {
     PlainDecoder reader(file.blob(0).span);
     auto manifest = reader.next<Manifest>();
     const auto precision = file.format() >= 2 ? reader.next<PrecisionRecord>() : PrecisionRecord();
+    const bool names_plugins = file.format() >= 2 && !reader.is_at_end();
+    const auto plugins = names_plugins ? reader.next<std::vector<std::string>>() : std::vector<std::string>();
     reader.require_end();
     require(manifest.graph || manifest.source, "it has neither a graph nor a model");
     for (const auto* ports : {&manifest.ports.inputs, &manifest.ports.outputs}) {
@@ -57,7 +62,7 @@ FirstBlob read_first_blob(const Container& file) {
         require(port.size_names.size() == port.shape.value_or(Shape()).size(), "a port has two ranks");
       }
     }
-    return FirstBlob{std::move(manifest), precision};
+    return FirstBlob{std::move(manifest), precision, plugins};
   });
 }
 
@@ -71,6 +76,7 @@ std::function<void()> check_when_needed(const std::shared_ptr<const Container>& 
   const auto unchecked = std::make_shared<Unchecked>();
   unchecked->blobs = std::move(blobs);
   return [file, unchecked] {
+    const ForkBarrier barrier;
     const std::lock_guard lock(unchecked->mutex);
     for (; !unchecked->blobs.empty(); unchecked->blobs.pop_back()) {
       file->check(unchecked->blobs.back());
@@ -78,10 +84,16 @@ std::function<void()> check_when_needed(const std::shared_ptr<const Container>& 
   };
 }
 
-}  // namespace
+void require_plugins(const std::vector<std::string>& needed, const Plugins& given) {
+  for (const std::string& name : needed) {
+    require(std::ranges::count(given.names(), name) > 0,
+            "the engine needs the plug-in '{}', and never loads code by itself; give its library with "
+            "--plugin, or in the option `plugins`",
+            name);
+  }
+}
 
-void write_engine_file(const std::filesystem::path& path, const Blueprint& blueprint,
-                       std::size_t most_bytes) {
+void write_engine(const Blueprint& blueprint, const PieceWriter& write) {
   require(!blueprint.is_only_for_timing,
           "an int8 engine with made-up ranges is only for timing, and cannot be saved; give samples or a "
           "calibration");
@@ -117,16 +129,46 @@ void write_engine_file(const std::filesystem::path& path, const Blueprint& bluep
 
   PlainEncoder writer;
   writer.write_all(manifest, blueprint.precision);
+  if (!blueprint.plugins.empty()) {
+    writer.write_all(blueprint.plugins);
+  }
   const std::string manifest_bytes = writer.take_bytes();
-  write_container(path, blobs.after(std::as_bytes(std::span(manifest_bytes))), most_bytes);
+  write_container(blobs.after(std::as_bytes(std::span(manifest_bytes))), write);
 }
 
-Blueprint read_engine_file(const std::filesystem::path& path, const Target& here) {
-  const auto file = std::make_shared<const Container>(path);
+}  // namespace
+
+void write_engine_file(const std::filesystem::path& path, const Blueprint& blueprint,
+                       std::size_t most_bytes) {
+  write_engine(blueprint, [&](std::size_t size, const ByteSpans& pieces) {
+    require(size <= most_bytes, "the engine has {} bytes, and there is room for {}", size, most_bytes);
+    write_file(path, [&](std::ostream& out) {
+      for (const std::span<const std::byte> piece : pieces) {
+        out.write(reinterpret_cast<const char*>(piece.data()), std::ssize(piece));
+      }
+    });
+  });
+}
+
+std::vector<std::byte> engine_file_content(const Blueprint& blueprint) {
+  std::vector<std::byte> content;
+  write_engine(blueprint, [&](std::size_t size, const ByteSpans& pieces) {
+    content.reserve(size);
+    for (const std::span<const std::byte> piece : pieces) {
+      content.insert(content.end(), piece.begin(), piece.end());
+    }
+  });
+  return content;
+}
+
+Blueprint read_engine_file(const Bytes& content, const Target& here, const Plugins& plugins) {
+  const auto file = std::make_shared<const Container>(content);
   FirstBlob first = read_first_blob(*file);
   Manifest& manifest = first.manifest;
   Blueprint blueprint = {manifest.origin, manifest.target, manifest.ports, manifest.metadata};
   blueprint.precision = std::move(first.precision);
+  blueprint.plugins = std::move(first.plugins);
+  require_plugins(blueprint.plugins, plugins);
 
   if (manifest.target.device != here.device || manifest.target.build != here.build) {
     manifest.plan = {};
@@ -134,7 +176,8 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
   std::vector<BlobIndex> unread = manifest.plan.spare;
   if (const std::optional<StoredSource>& stored = manifest.source) {
     const auto unchecked = [&](BlobIndex index) { return file->blob(unread.emplace_back(index)); };
-    blueprint.source = {.content = unchecked(stored->content), .excerpt = stored->excerpt};
+    blueprint.source = {
+        .content = unchecked(stored->content), .excerpt = stored->excerpt, .plugins = plugins};
     std::ranges::transform(stored->external_data, std::back_inserter(blueprint.source->external_data),
                            unchecked);
   }
@@ -157,7 +200,8 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
       const Bytes elements = fetch(index);
       return tensor_from_bytes(dtype, shape, elements.span, elements.owner);
     };
-    blueprint.graph = std::make_shared<const Graph>(deserialize(fetch(*manifest.graph).span, fetch_tensor));
+    blueprint.graph =
+        std::make_shared<const Graph>(deserialize(fetch(*manifest.graph).span, fetch_tensor, plugins));
     require(blueprint.graph->inputs().size() == blueprint.ports.inputs.size(),
             "the stored graph has other inputs");
   }
@@ -165,7 +209,7 @@ Blueprint read_engine_file(const std::filesystem::path& path, const Target& here
 }
 
 Origin read_origin(const std::filesystem::path& path) {
-  return read_first_blob(Container(path)).manifest.origin;
+  return read_first_blob(Container(map_file(path))).manifest.origin;
 }
 
 }  // namespace strop

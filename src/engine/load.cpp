@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/memory.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
 #include "cpu/backend.h"
@@ -73,25 +74,55 @@ void narrow_ports(Ports& ports, const Options& options) {
           "an engine's outputs are chosen when it is built; load its model to choose others");
 }
 
+Plugins plugins_of(const Options& options) {
+  Plugins plugins;
+  for (const strop_plugin* plugin : options.linked_plugins) {
+    plugins.add(plugin);
+  }
+  for (const std::filesystem::path& path : options.plugins) {
+    plugins.open(path);
+  }
+  return plugins;
+}
+
+/// Those whose operators the graph has. One that waits for its inputs may need any.
+std::vector<std::string> plugins_needed(const Graph* graph, const Plugins& given) {
+  if (graph == nullptr) {
+    return given.names();
+  }
+  std::set<std::string> names;
+  for (const Node* node : all_nodes(*graph)) {
+    if (const auto* custom = node->as<op::Custom>()) {
+      names.insert(custom->plugin);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
 /// Whether a blueprint's tactics were chosen, and checked by the guard, for this target.
 enum class Planning : std::uint8_t { kept, afresh };
 
 class Loader {
  public:
-  Loader(const std::filesystem::path& path, const Options& options)
-      : path_(path),
+  /// The path is empty for content from memory.
+  Loader(std::filesystem::path path, const Options& options)
+      : path_(std::move(path)),
+        name_(path_.empty() ? "the model in memory" : path_.string()),
         options_(options),
+        plugins_(plugins_of(options)),
         log_(options.log),
         device_(find_device(options.device)),
         here_(target_of(options, device_)),
         precision_(options, device_, here_.threads, [this](const std::string& note) { warn(note); }) {}
 
-  NetworkPointer load() { return is_engine_file(path_) ? load_engine() : load_model(); }
+  NetworkPointer load(const Bytes& content) {
+    return is_engine_content(content.span) ? load_engine(content) : load_model(content);
+  }
 
  private:
-  NetworkPointer load_engine() {
-    return with_context(path_.string(), [&] {
-      Blueprint blueprint = read_engine_file(path_, here_);
+  NetworkPointer load_engine(const Bytes& content) {
+    return with_context(name_, [&] {
+      Blueprint blueprint = read_engine_file(content, here_, plugins_);
       const Target built = std::exchange(blueprint.target, here_);
       const bool fits = built.device == here_.device && built.build == here_.build;
       log_("Opened the engine of {}, tuned for {} threads", blueprint.origin.name, built.threads);
@@ -99,8 +130,7 @@ class Loader {
         warn(fmt::format(
             "{} was built for {} by Strop {} ({}), so it is planned again for {} by Strop {} ({}); "
             "saving it again avoids that",
-            path_.string(), built.device, built.version, built.build, here_.device, here_.version,
-            here_.build));
+            name_, built.device, built.version, built.build, here_.device, here_.version, here_.build));
       }
       narrow_ports(blueprint.ports, options_);
       add_metadata(blueprint);
@@ -112,15 +142,18 @@ class Loader {
     });
   }
 
-  NetworkPointer load_model() {
-    Source source = {.content = read_model_file(path_),
-                     .excerpt = {options_.shapes, options_.ranges, options_.outputs, options_.signature}};
-    source.model = with_context(path_.string(), [&] { return open_model(source.content, path_); });
+  NetworkPointer load_model(const Bytes& content) {
+    Source source = {.content = content,
+                     .excerpt = {options_.shapes, options_.ranges, options_.outputs, options_.signature},
+                     .plugins = plugins_};
+    source.model = with_context(name_, [&] { return open_model(source.content, path_); });
     source.external_data = source.model->external_data();
 
     // A timing cache that is named must get this model's timings, which a cached engine would not give it.
+    // A plug-in may have been rebuilt since its kernels folded an engine's constants.
+    const bool may_cache = options_.timing_cache.empty() && plugins_.names().empty();
     const std::optional<std::string> precision_key = precision_.cache_key();
-    const Cache* const engines = options_.timing_cache.empty() && precision_key ? cache() : nullptr;
+    const Cache* const engines = may_cache && precision_key ? cache() : nullptr;
     const std::filesystem::path entry =
         engines != nullptr ? engines->engine_path(key_of(source, *precision_key)) : "";
     if (is_engine_file(entry)) {
@@ -132,7 +165,7 @@ class Loader {
     }
 
     NetworkPointer network =
-        with_context(path_.string(), [&] { return assemble(build(std::move(source)), Planning::afresh); });
+        with_context(name_, [&] { return assemble(build(std::move(source)), Planning::afresh); });
     if (engines != nullptr) {
       keep(*network, *engines, entry);
     }
@@ -155,7 +188,8 @@ class Loader {
     Blueprint blueprint = {.origin = origin_of(model), .target = here_};
     add_metadata(blueprint);
     precision_.lower(source, blueprint);
-    blueprint.ports = find_ports(model, source.excerpt, blueprint.graph.get());
+    blueprint.ports = find_ports(source, blueprint.graph.get());
+    blueprint.plugins = plugins_needed(blueprint.graph.get(), plugins_);
     if (may_need_source(blueprint.graph.get())) {
       blueprint.source = std::move(source);
     }
@@ -163,7 +197,7 @@ class Loader {
   }
 
   NetworkPointer load_cached(const std::filesystem::path& entry, const Source& source) {
-    Blueprint blueprint = read_engine_file(entry, here_);
+    Blueprint blueprint = read_engine_file(map_file(entry), here_, plugins_);
     blueprint.origin = origin_of(*source.model);
     if (may_need_source(blueprint.graph.get())) {
       blueprint.source = source;
@@ -201,6 +235,7 @@ class Loader {
   }
 
   NetworkPointer assemble(Blueprint blueprint, Planning planning) {
+    CancelScope::check();
     const bool needs_timings = planning == Planning::afresh || !has_one_plan(blueprint);
     TimingCache timings;
     if (needs_timings) {
@@ -276,7 +311,9 @@ class Loader {
     return cache_ ? &*cache_ : nullptr;
   }
 
-  Origin origin_of(const Model& model) const { return {path_.filename().string(), model.description()}; }
+  Origin origin_of(const Model& model) const {
+    return {std::filesystem::path(name_).filename().string(), model.description()};
+  }
 
   void warn(const std::string& message) const {
     if (options_.warn) {
@@ -287,8 +324,10 @@ class Loader {
   }
 
   Stopwatch stopwatch_;
-  const std::filesystem::path& path_;
+  std::filesystem::path path_;
+  std::string name_;  ///< for messages
   const Options& options_;
+  Plugins plugins_;
   Log log_;
   const Device& device_;
   Target here_;
@@ -300,7 +339,15 @@ class Loader {
 }  // namespace
 
 std::shared_ptr<const Network> load_network(const std::filesystem::path& path, const Options& options) {
-  return Loader(path, options).load();
+  Loader loader(path, options);
+  return loader.load(is_engine_file(path) ? map_file(path) : read_model_file(path));
+}
+
+std::shared_ptr<const Network> load_network(std::span<const std::byte> content, const Options& options) {
+  Loader loader({}, options);
+  const std::shared_ptr<std::byte> copy = allocate(content.size());
+  std::ranges::copy(content, copy.get());
+  return loader.load({{copy.get(), content.size()}, copy});
 }
 
 }  // namespace strop

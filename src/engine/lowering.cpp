@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "engine/fork_barrier.h"
 #include "engine/guard.h"
 #include "engine/precision_report.h"
 #include "graph/builder.h"
@@ -40,6 +41,7 @@ LateLowerer::LateLowerer(Source source, PrecisionRequest precision, std::shared_
       lowerings_(kMostLowerings) {}
 
 Selection LateLowerer::select(const Ports& ports, std::span<const Tensor> inputs, bool by_shapes) {
+  const ForkBarrier barrier;
   const std::lock_guard lock(mutex_);
   by_shapes |= needs_shapes_;
   // Every pass through the loop takes more from the inputs, or fails.
@@ -86,7 +88,7 @@ std::shared_ptr<const Lowering> LateLowerer::obtain(const Ports& ports, std::spa
     context_->check_unread();
     source_.model = open_model(source_.content, {}, source_.external_data);
   }
-  ImportRequest request = make_request(*source_.model, source_.excerpt);
+  ImportRequest request = make_request(source_);
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     if (is_fixed(index)) {
       request.shapes[ports.inputs[index].name] = to_dims(inputs[index].shape());

@@ -30,9 +30,9 @@ struct StoredSource {
   Excerpt excerpt;
 };
 
-/// The start of an engine file's first blob. Since format 2 a PrecisionRecord follows it. Their fields, and
-/// theirs in turn, are the file's format: a change to any needs a new format number, and a reader for the
-/// old.
+/// The start of an engine file's first blob. Since format 2 a PrecisionRecord follows it, and then the names
+/// of the plug-ins, if there are any. Their fields, and theirs in turn, are the file's format: a change to
+/// any needs a new format number, and a reader for the old.
 struct Manifest {
   Origin origin;
   Target target;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/units.h"
+#include "engine/fork_barrier.h"
 
 namespace strop {
 namespace {
@@ -34,6 +35,7 @@ std::unique_ptr<Plan> Planner::plan(const Graph& graph, bool tune) {
 }
 
 WeightStore Planner::snapshot() const {
+  const ForkBarrier barrier;
   const std::lock_guard lock(mutex());
   WeightStore copy;
   copy.tactics = store_->tactics;

@@ -23,7 +23,7 @@ constexpr std::size_t kMostGuardSampleBytes = std::size_t{256} << 20;
 
 std::optional<Graph> import_unless_late(const Source& source, const Log& log) {
   try {
-    return source.model->lower(make_request(*source.model, source.excerpt));
+    return source.model->lower(make_request(source));
   } catch (const NeedsShapes&) {
     log("The graph depends on the shapes of its inputs, so it is made when they arrive");
   } catch (const NeedsValues&) {
@@ -166,7 +166,7 @@ Graph PrecisionBuilder::quantized(Graph imported, const Source& source, Blueprin
     setting_.log("The model is quantised already");
     return imported;
   }
-  blueprint.ports = find_ports(*source.model, source.excerpt, &imported);
+  blueprint.ports = find_ports(source, &imported);
   Calibration calibration = obtain_calibration(imported, source, blueprint);
   setting_.request.guard = setting_.request.guard && !blueprint.is_only_for_timing;
   setting_.sizes = typical_sizes(imported, blueprint.ports);
@@ -190,7 +190,7 @@ Calibration PrecisionBuilder::obtain_calibration(const Graph& imported, const So
                                                  Blueprint& blueprint) {
   if (!options_.calibration.empty()) {
     return read_calibration(options_.calibration, {*source.model, source.content, blueprint.origin.name},
-                            make_request(*source.model, source.excerpt));
+                            make_request(source));
   }
   if (!has_samples()) {
     require(options_.timing_only && options_.save_calibration.empty(),

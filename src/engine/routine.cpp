@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "engine/timeline.h"
 #include "reference/run_node.h"
+#include "strop/cancel.h"
 
 namespace strop {
 
@@ -72,6 +73,7 @@ RoutineRunner::RoutineRunner(const Routine& routine, Workspace& workspace, const
 
 std::vector<Tensor> RoutineRunner::run(std::span<const Tensor> arguments, Bindings bindings,
                                        Timeline* timeline) {
+  CancelScope::check();
   if (overseer_) {
     overseer_(nullptr);
   }

@@ -41,7 +41,9 @@ Ports declared_ports(const Interface& declared) {
 
 }  // namespace
 
-ImportRequest make_request(const Model& model, const Excerpt& excerpt) {
+ImportRequest make_request(const Source& source) {
+  const Model& model = *source.model;
+  const Excerpt& excerpt = source.excerpt;
   std::map<std::string, Shape> shapes = excerpt.shapes;
   for (const auto& named : excerpt.ranges) {
     const Shape sizes =
@@ -50,7 +52,8 @@ ImportRequest make_request(const Model& model, const Excerpt& excerpt) {
             named.first);
   }
 
-  ImportRequest request = {.outputs = excerpt.outputs, .signature = excerpt.signature};
+  ImportRequest request = {
+      .outputs = excerpt.outputs, .signature = excerpt.signature, .plugins = source.plugins};
   const auto is_open = [](const auto& named) { return std::ranges::count(named.second, kAnySize) > 0; };
   const Interface declared = std::ranges::any_of(shapes, is_open) ? model.interface(request) : Interface();
   for (const auto& [spelling, shape] : shapes) {
@@ -65,14 +68,15 @@ ImportRequest make_request(const Model& model, const Excerpt& excerpt) {
   return request;
 }
 
-Ports find_ports(const Model& model, const Excerpt& excerpt, const Graph* graph) {
+Ports find_ports(const Source& source, const Graph* graph) {
+  const Model& model = *source.model;
   Ports ports = graph != nullptr ? Ports{describe_ports(graph->inputs()), describe_ports(graph->outputs())}
-                                 : declared_ports(model.interface(make_request(model, excerpt)));
+                                 : declared_ports(model.interface(make_request(source)));
   for (TensorInfo& input : ports.inputs) {
     if (const std::string alias = input.name + ":0"; model.canonical_name(alias) == input.name) {
       ports.aliases[alias] = input.name;
     }
-    for (const auto& [spelling, range] : excerpt.ranges) {
+    for (const auto& [spelling, range] : source.excerpt.ranges) {
       if (model.canonical_name(spelling) == input.name) {
         input.range = range;
       }

@@ -27,12 +27,13 @@ struct Source {
   Excerpt excerpt;
   /// Null where the content has not been parsed yet.
   std::shared_ptr<const Model> model;
+  Plugins plugins;
 };
 
 /// Open sizes become the model's own symbols where it has them, so that inputs still share those.
-ImportRequest make_request(const Model& model, const Excerpt& excerpt);
+ImportRequest make_request(const Source& source);
 
 /// The ports of `graph`, which is the excerpt lowered. Without one, those that the model declares.
-Ports find_ports(const Model& model, const Excerpt& excerpt, const Graph* graph);
+Ports find_ports(const Source& source, const Graph* graph);
 
 }  // namespace strop

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/fork_barrier.h"
 #include "engine/schedule.h"
 #include "engine/timeline.h"
 #include "graph/builder.h"
@@ -79,6 +80,7 @@ std::shared_ptr<const StagePlan> Stage::make_plan(const Graph& fixed, bool tune)
 }
 
 std::vector<Layer> Stage::layers() const {
+  const ForkBarrier barrier;
   const std::lock_guard lock(planner_.mutex());
   if (const auto* newest = plans_.newest()) {
     return (*newest)->plan->layers();
@@ -101,6 +103,7 @@ const StagePlan& StageRunner::select(const Bindings& bindings) {
   }
   selected_ = instances_.find(sizes_);
   if (selected_ == nullptr) {
+    const ForkBarrier barrier;
     const std::shared_ptr<const StagePlan> planned = stage_.plan(sizes_, false);
     selected_ = &instances_.insert(sizes_, {planned, planned->plan->new_execution(workspace_)});
   }

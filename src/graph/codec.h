@@ -134,6 +134,7 @@ class Decoder {
     return value;
   }
 
+  bool is_at_end() const { return bytes_.empty(); }
   void require_end() const { require(bytes_.empty(), "{} bytes follow its end", bytes_.size()); }
 
  protected:

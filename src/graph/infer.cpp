@@ -317,6 +317,12 @@ Type rule(const op::Random& op, const Operands& in) {
   return {DType::f32, op.shape};
 }
 
+/// The shape rule confirms these before any kernel runs.
+Types rule(const op::Custom& op, const Operands& /*in*/) {
+  require(!op.results.empty(), "it needs an output");
+  return op.results;
+}
+
 // Results whose size depends on data ---------------------------------------------------------------------
 
 Type rule(const op::NonZero& op, const Operands& in) {

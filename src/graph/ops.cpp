@@ -59,7 +59,8 @@ constexpr std::array<std::string_view, std::variant_size_v<Op>> kOpNames = {"App
                                                                             "Reinterpret",
                                                                             "IntegerConv",
                                                                             "IntegerMatMul",
-                                                                            "IntegerElementwise"};
+                                                                            "IntegerElementwise",
+                                                                            "Custom"};
 static_assert(!kOpNames.back().empty(), "an operator has no name");
 
 /// Writes attributes as nested lists. With `unique`, symbols and subgraphs show which one they are.
@@ -78,6 +79,8 @@ class AttributeWriter {
  private:
   void write(const Dim& dim) { text_ += unique_ ? to_unique_string(dim) : to_string(dim); }
   void write(DType dtype) { text_ += name_of(dtype); }
+  void write(const std::string& text) { text_ += unique_ ? fmt::format("{}:{}", text.size(), text) : text; }
+  void write(const strop_operator* code) { text_ += code != nullptr ? "code" : "no code"; }
   void write(Function function) { text_ += name_of(function); }
   void write(const std::shared_ptr<const Graph>& graph) {
     text_ += unique_ ? fmt::format("{}", static_cast<const void*>(graph.get())) : "graph";
@@ -159,6 +162,9 @@ Op with_dtype(Op product, DType dtype) {
 }
 
 std::string_view name_of(const Op& op) {
+  if (const auto* custom = std::get_if<op::Custom>(&op)) {
+    return custom->name;
+  }
   const auto* apply = std::get_if<op::Apply>(&op);
   return apply != nullptr ? name_of(apply->function) : kOpNames[op.index()];
 }

@@ -8,12 +8,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "graph/dim.h"
 #include "graph/program.h"
+
+struct strop_operator;
 
 namespace strop {
 
@@ -409,6 +412,26 @@ struct Loop {
   std::vector<Type> results;
 };
 
+// Plug-ins -----------------------------------------------------------------------------------------------
+
+/// A list of texts or of reals. Integers are among the reals too.
+struct CustomAttribute {
+  std::string name;
+  std::vector<std::int64_t> integers;
+  std::vector<double> reals;
+  std::vector<std::string> texts;
+};
+
+/// (inputs...) -> what a plug-in's kernel computes, a pure function that no pass knows anything of.
+struct Custom {
+  std::string plugin;
+  std::string name;
+  std::vector<CustomAttribute> attributes;
+  std::vector<Type> results;  ///< as its shape rule gave them
+  /// Not stored, but found again by the names. Null where the plug-in is missing.
+  const strop_operator* code = nullptr;
+};
+
 }  // namespace op
 
 /// Engine files store the position in this list, so new operators go at the end.
@@ -420,7 +443,7 @@ using Op =
                  op::Conv, op::ConvTranspose, op::Pool, op::Attention, op::Recurrent, op::Resize,
                  op::GridSample, op::RoiAlign, op::CropAndResize, op::Dft, op::Determinant, op::Random,
                  op::NonZero, op::Unique, op::NonMaxSuppression, op::If, op::Loop, op::Reinterpret,
-                 op::IntegerConv, op::IntegerMatMul, op::IntegerElementwise>;
+                 op::IntegerConv, op::IntegerMatMul, op::IntegerElementwise, op::Custom>;
 
 /// Whether the operator is one of these.
 template <class... Ops>
@@ -440,7 +463,7 @@ inline bool is_integer_product(const Op& op) {
 /// An integer product with another `dtype`.
 Op with_dtype(Op product, DType dtype);
 
-/// Such as "Conv"; for Apply, the function's name.
+/// Such as "Conv"; for Apply and Custom, the function's name.
 std::string_view name_of(const Op& op);
 
 /// The operator with all its attributes as text. Equal operators, and only those, give equal text.

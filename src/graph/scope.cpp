@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "graph/fold.h"
 #include "graph/infer.h"
+#include "strop/cancel.h"
 
 namespace strop {
 namespace {
@@ -52,6 +53,7 @@ std::vector<Value*> Scope::emit(Op op, std::vector<Value*> inputs) {
   // One node of a model becomes a few operators, but some become as many as their attributes say.
   constexpr std::int64_t kOperatorsPerNode = 4;
   require_node_count(++root().operators_emitted_ / kOperatorsPerNode);
+  CancelScope::check();
 
   Node node = {.op = folded_symbols_.empty() ? std::move(op) : substitute(op, folded_symbols_),
                .inputs = std::move(inputs)};

@@ -93,6 +93,8 @@ class GraphWriter : public Encoder<GraphWriter> {
     std::visit([this](const auto& attributes) { this->write(attributes); }, op);
   }
 
+  void write(const op::Custom& op) { write_all(op.plugin, op.name, op.attributes, op.results); }
+
   void write(const Tensor& tensor) { write_all(tensor.dtype(), tensor.shape(), store_(tensor)); }
 
   void write(const Dim& dim) {
@@ -121,7 +123,8 @@ class GraphWriter : public Encoder<GraphWriter> {
 
 class GraphReader : public Decoder<GraphReader> {
  public:
-  GraphReader(std::span<const std::byte> bytes, const FetchTensor& fetch) : Decoder(bytes), fetch_(fetch) {}
+  GraphReader(std::span<const std::byte> bytes, const FetchTensor& fetch, const Plugins& plugins)
+      : Decoder(bytes), fetch_(fetch), plugins_(plugins) {}
 
   Graph read_file() {
     const auto version = next<std::uint64_t>();
@@ -238,11 +241,22 @@ class GraphReader : public Decoder<GraphReader> {
     --dim_depth_;
   }
 
+  void read(op::Custom& op) {
+    op = {.plugin = next<std::string>(),
+          .name = next<std::string>(),
+          .attributes = next<std::vector<op::CustomAttribute>>(),
+          .results = next<std::vector<Type>>()};
+    if (const std::optional<op::Custom> found = plugins_.find(op.name); found && found->plugin == op.plugin) {
+      op.code = found->code;
+    }
+  }
+
   void read(std::shared_ptr<const Graph>& subgraph) {
     subgraph = std::make_shared<const Graph>(next_graph());
   }
 
   const FetchTensor& fetch_;
+  const Plugins& plugins_;
   Graph family_;  ///< only lends its sequence of ids
   Dims symbols_;
   int graph_depth_ = 0;
@@ -255,10 +269,10 @@ std::string serialize(const Graph& graph, const StoreTensor& store) {
   return GraphWriter(store).file_of(graph);
 }
 
-Graph deserialize(std::span<const std::byte> bytes, const FetchTensor& fetch) {
+Graph deserialize(std::span<const std::byte> bytes, const FetchTensor& fetch, const Plugins& plugins) {
   return with_context("the stored graph cannot be read", [&] {
     try {
-      Graph graph = GraphReader(bytes, fetch).read_file();
+      Graph graph = GraphReader(bytes, fetch, plugins).read_file();
       verify(graph);
       return graph;
     } catch (const NeedsShapes&) {

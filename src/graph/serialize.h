@@ -9,6 +9,7 @@
 #include <string>
 
 #include "graph/graph.h"
+#include "graph/plugins.h"
 
 namespace strop {
 
@@ -25,6 +26,6 @@ std::string serialize(const Graph& graph, const StoreTensor& store);
 
 /// Reads what `serialize` wrote, with new symbols, and without touching the elements of any tensor. Types
 /// are inferred again and the graph is verified, so damaged bytes give an Error or a valid graph.
-Graph deserialize(std::span<const std::byte> bytes, const FetchTensor& fetch);
+Graph deserialize(std::span<const std::byte> bytes, const FetchTensor& fetch, const Plugins& plugins = {});
 
 }  // namespace strop

@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "graph/plugins.h"
 
 namespace strop {
 
@@ -23,6 +24,8 @@ struct ImportRequest {
   std::map<std::string, Tensor> values;
   /// A TFLite signature; empty means the first.
   std::string signature;
+  /// They get the nodes that Strop does not know.
+  Plugins plugins;
 };
 
 /// A tensor as the file declares it. Open sizes are symbols.

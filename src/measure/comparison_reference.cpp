@@ -24,7 +24,9 @@ Options plain_options(const Options& options) {
           .threads = options.threads,
           .device = options.device,
           .tune = false,
-          .cache = false};
+          .cache = false,
+          .plugins = options.plugins,
+          .linked_plugins = options.linked_plugins};
 }
 
 Reference read_folder(const std::filesystem::path& folder, const std::vector<TensorInfo>& outputs) {

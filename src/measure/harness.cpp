@@ -1,6 +1,7 @@
 #include "measure/harness.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <ctime>
 #include <fstream>
@@ -25,6 +26,14 @@ double process_cpu_seconds() {
 bool wants_more(const Repetition& rule, std::int64_t runs, double elapsed) {
   const bool within_limits = runs < rule.most_runs && (runs == 0 || elapsed <= rule.most_seconds);
   return within_limits && (runs < rule.least_runs || elapsed < rule.least_seconds);
+}
+
+void sleep_until(double due, const Stopwatch& clock) {
+  constexpr double kLongestNap = 0.1;
+  for (double left = due - clock.seconds(); left > 0; left = due - clock.seconds()) {
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left, kLongestNap)));
+    CancelScope::check();
+  }
 }
 
 }  // namespace
@@ -52,8 +61,9 @@ struct Harness::Stream {
                 LayerLog* log) {
     Series series;
     for (double due = 0; wants_more(rule, std::ssize(series.runs), due);) {
+      CancelScope::check();
       if (rule.period > 0 || rule.pause > 0) {
-        std::this_thread::sleep_for(std::chrono::duration<double>(due - clock.seconds()));
+        sleep_until(due, clock);
       }
       const double begin = clock.seconds();
       std::vector<Tensor> results = runner.run(inputs, log != nullptr ? &log->begin_run() : nullptr);
@@ -90,14 +100,22 @@ Harness::~Harness() = default;
 Series Harness::repeat(const Repetition& rule) {
   const double cpu_start = process_cpu_seconds();
   const Stopwatch clock;
+  std::atomic<bool> is_abandoned = false;
   const auto run_stream = [&](std::size_t index) {
+    const CancelScope scope([&] { return is_abandoned.load(std::memory_order_relaxed); });
     return streams_[index]->repeat(inputs_, rule, clock, nullptr);
   };
   std::vector<std::future<Series>> others;
   for (std::size_t index = 1; index < streams_.size(); ++index) {
     others.push_back(std::async(std::launch::async, run_stream, index));
   }
-  Series all = run_stream(0);
+  Series all;
+  try {
+    all = streams_.front()->repeat(inputs_, rule, clock, nullptr);
+  } catch (...) {
+    is_abandoned = true;
+    throw;
+  }
   for (std::future<Series>& other : others) {
     all.append(other.get());
   }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "passes/query.h"
 #include "reference/evaluate.h"
+#include "strop/cancel.h"
 
 namespace strop::passes {
 namespace {
@@ -173,6 +174,7 @@ bool Rewriter::sweep(const Rules& rules) {
   std::size_t rewrites = 0;
   Builder builder(graph_, reference::evaluate);
   while (!pending.empty() && rewrites < most_rewrites) {
+    CancelScope::check();
     Node& node = *pending.back();
     pending.pop_back();
     for (auto rule = rules.begin(); rule != rules.end() && !node.released && node.epilogue.empty(); ++rule) {

@@ -22,7 +22,7 @@ bool only_moves_elements(const Op& op) {
 class Widener {
  public:
   Patch operator()(Node& node, Builder& builder) {
-    if (is_dynamic(node.op) || holds_any<op::Reinterpret>(node.op) ||
+    if (is_dynamic(node.op) || holds_any<op::Reinterpret, op::Custom>(node.op) ||
         std::ranges::none_of(node.inputs, is_half)) {
       return {};
     }

@@ -8,6 +8,7 @@
 #include "base/stopwatch.h"
 #include "base/units.h"
 #include "plan/race.h"
+#include "strop/cancel.h"
 
 namespace strop {
 namespace {
@@ -40,6 +41,7 @@ TimingTuner::TimingTuner(Settings settings, TimingCache cache)
 
 std::size_t TimingTuner::choose(const std::string& layer, const std::string& problem,
                                 std::span<const Candidate> candidates, bool may_time, double progress) {
+  CancelScope::check();
   settings_.log("Choosing a tactic for {}", layer);
   return &choose_among(shortlist(candidates), problem, may_time, progress) - candidates.data();
 }

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "strop/cancel.h"
 
 namespace strop {
 namespace {
@@ -19,6 +20,7 @@ Bytes WeightStore::obtain(const std::string& key, std::size_t size,
             found->second.span.size(), size);
     return found->second;
   }
+  CancelScope::check();
   const std::size_t space = round_up(size, kCacheLine);
   if (space > unused_.size()) {
     const std::size_t slab_bytes = round_up(space, kSlabBytes);

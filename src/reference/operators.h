@@ -30,6 +30,9 @@ Tensor compute(const op::Reinterpret& op, const Call& call);
 Tensor compute(const op::Quantize& op, const Call& call);
 Tensor compute(const op::Dequantize& op, const Call& call);
 
+// custom.cpp
+Tensors compute(const op::Custom& op, const Call& call);
+
 // movement.cpp
 Tensor compute(const op::Reshape& op, const Call& call);
 Tensor compute(const op::Transpose& op, const Call& call);

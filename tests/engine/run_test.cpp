@@ -187,7 +187,7 @@ TEST_F(Running, GivesManyThreadsTheSameBitsAsOne) {
 TEST_F(Running, RefusesOptionsThatItCannotHonour) {
   simple_engine({1});
   EXPECT_THAT([&] { engine({.precision = "int3"}); }, fails_with("there is no precision 'int3'"));
-  EXPECT_THAT([&] { engine({.device = "cuda"}); }, fails_with("the only one is cpu"));
+  EXPECT_THAT([&] { engine({.device = "tpu"}); }, fails_with("is not one of cpu, cuda"));
   EXPECT_THAT([&] { engine({.threads = -1}); }, fails_with("threads must be"));
 }
 

@@ -190,6 +190,9 @@ std::vector<Encoded> encodings() {
       {op::IntegerElementwise{{2, {{Function::less, {1, 0}}}}, DType::u8},
        {x, u8({})},
        "2e 04 01 2b 02 00 00 08"},
+      {op::Custom{"p", "n", {{"a", {1}, {0}, {"t"}}}, {flag}},
+       {x},
+       "2f 01 70 01 6e 01 01 61 01 02 01 00 01 01 74 01 0c 00"},
   };
 }
 

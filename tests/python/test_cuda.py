@@ -1,4 +1,4 @@
-"""The CUDA back end as users meet it. Most of these need a GPU; tests/cuda holds its kernels to the reference."""
+"""The CUDA back end as users meet it. Most need a GPU; tests/cuda holds its kernels to the reference."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from check_cases import check, read_case
 import strop
 from networks import NETWORKS
 from onnx_models import floats, load, oracle, parse
+from test_plugins import assert_stretches, content, probe, stretch, stretched_model  # noqa: F401
 from test_published_models import CHAOTIC, FOLDERS
 from test_reference_networks import model_path
 
@@ -207,3 +208,18 @@ def test_the_command_line_reports_the_gpus_times(gpu, generated_models, tmp_path
     report = command("trtexec", f"--onnx={path}", "--device=0", "--fp16", "--duration=0.1").stdout
     assert "Strop runs on the GPU" in report
     assert "H2D Latency: min = 0 ms" not in report
+
+
+@pytest.mark.parametrize("body", ["y = local.Copy(x)", "a = Abs(x) \n b = local.Copy(a) \n y = Abs(b)"])
+def test_a_plugins_cuda_kernel_runs(body, gpu, probe):  # noqa: F811
+    engine = strop.load(
+        content(f"m (float[2, 5] x) => (float[2, 5] y) {{ {body} }}"), plugins=probe, device="cuda"
+    )
+    for x in (abs(floats(2, 5)), abs(floats(2, 5))):
+        np.testing.assert_array_equal(engine.run({"x": x})["y"], x)
+    layers = engine.profile({"x": x}, runs=1, warm_up=0)["layers"]
+    assert [layer["tactic"] for layer in layers if layer["type"] == "Copy"] == ["plugin"]
+
+
+def test_a_plugin_without_a_cuda_kernel_runs_on_the_cpu(gpu, stretch):  # noqa: F811
+    assert_stretches(strop.load(stretched_model(), plugins=stretch, device="cuda"))

@@ -40,7 +40,10 @@ class Shipment:
         options["threads"] = min(cores, options.get("threads") or cores)
         if not self._files:
             return strop.load(self._path, **options)
+        if len(self._files) == 1:
+            return strop.load(self._files[Path(self._path.name)], **options)
 
+        # ONNX's external data is found only by a path.
         with tempfile.TemporaryDirectory(prefix="strop-") as folder:
             for name, content in self._files.items():
                 file = folder / name

@@ -22,6 +22,7 @@ std::vector<Tactic> make_table(Isa isa) {
   add_sampling_tactics(table);
   add_typed_tactics(table);
   add_pad_tactics(table);
+  add_plugin_tactics(table);
   add_indexing_tactics(table);
   add_reduction_tactics(table);
   add_integer_direct_tactics(table, isa);

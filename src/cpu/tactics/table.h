@@ -23,6 +23,7 @@ void add_resize_tactics(std::vector<Tactic>& table);
 void add_sampling_tactics(std::vector<Tactic>& table);
 void add_typed_tactics(std::vector<Tactic>& table);
 void add_pad_tactics(std::vector<Tactic>& table);
+void add_plugin_tactics(std::vector<Tactic>& table);
 void add_indexing_tactics(std::vector<Tactic>& table);
 void add_reduction_tactics(std::vector<Tactic>& table);
 void add_integer_direct_tactics(std::vector<Tactic>& table, Isa isa);

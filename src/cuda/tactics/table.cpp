@@ -5,9 +5,10 @@
 namespace strop::cuda {
 namespace {
 
-constexpr std::array<Tactic, 12> kTactics = {
-    offer_tiles, offer_dots,      offer_sparse,    offer_cublas,      offer_cudnn,  offer_window,
-    offer_lines, offer_attention, offer_recurrent, offer_elementwise, offer_gather, offer_resample,
+constexpr std::array<Tactic, 13> kTactics = {
+    offer_tiles,  offer_dots,     offer_sparse,    offer_cublas,    offer_cudnn,
+    offer_window, offer_lines,    offer_attention, offer_recurrent, offer_elementwise,
+    offer_gather, offer_resample, offer_plugin,
 };
 
 /// No kernel computes in float64, or takes an empty tensor.

@@ -24,6 +24,7 @@ std::vector<Offer> offer_attention(const Problem& problem);
 std::vector<Offer> offer_recurrent(const Problem& problem);
 std::vector<Offer> offer_elementwise(const Problem& problem);
 std::vector<Offer> offer_gather(const Problem& problem);
+std::vector<Offer> offer_plugin(const Problem& problem);
 std::vector<Offer> offer_resample(const Problem& problem);
 
 }  // namespace strop::cuda

@@ -34,8 +34,7 @@ void UnsupportedNodes::fail_if_any() const {
   }
   fail(
       "the model has unsupported nodes:\n{}Export it without them, or name tensors before them as outputs, "
-      "or "
-      "tensors after them as inputs",
+      "or tensors after them as inputs, or give a plug-in that has them",
       lines);
 }
 

@@ -199,12 +199,12 @@ class OnnxModel final : public Model {
 
   Graph lower_as_asked(const ImportRequest& request) const {
     const Schedule part = schedule_for(request);
-    require_supported(model_, part);
+    require_supported(model_, part, request.plugins);
     const std::vector<Declaration> inputs = inputs_for(request);
 
     Graph graph;
     Builder b(graph, reference::evaluate);
-    Scope::Shared shared = {model_, tensors_};
+    Scope::Shared shared = {model_, tensors_, request.plugins};
     Scope scope(shared);
     for (const Declaration& input : inputs) {
       if (!input.shape) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "import/common/expansion.h"
 #include "import/common/unsupported.h"
+#include "import/onnx/custom.h"
 #include "import/onnx/operators.h"
 
 namespace strop::onnx {
@@ -68,7 +69,7 @@ Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& giv
   return result;
 }
 
-void require_supported(const ModelProto& model, const Schedule& schedule) {
+void require_supported(const ModelProto& model, const Schedule& schedule, const Plugins& plugins) {
   struct Body {
     const GraphProto* graph;
     std::vector<const NodeProto*> nodes;
@@ -92,7 +93,7 @@ void require_supported(const ModelProto& model, const Schedule& schedule) {
     for (const NodeProto* node : body.nodes) {
       if (const FunctionProto* function = find_function(model, *node)) {
         enter(body, function->body, &function->opsets);
-      } else if (find_operator(node->domain, node->op_type) == nullptr) {
+      } else if (find_operator(node->domain, node->op_type) == nullptr && !find_custom(plugins, *node)) {
         const auto opset = body.opsets->find(node->domain);
         unsupported.add(node->name, qualified_name(node->domain, node->op_type),
                         opset == body.opsets->end() ? "" : fmt::format("opset {}", opset->second));

@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "graph/plugins.h"
 #include "import/onnx/proto.h"
 
 namespace strop::onnx {
@@ -20,7 +21,7 @@ struct Schedule {
 Schedule schedule(const GraphProto& graph, const Names& wanted, const Names& given = {});
 
 /// Fails, listing them all, where the nodes, their subgraphs or their functions use unknown operators.
-void require_supported(const ModelProto& model, const Schedule& schedule);
+void require_supported(const ModelProto& model, const Schedule& schedule, const Plugins& plugins);
 
 /// The model's own definition of the node's operator, or null.
 const FunctionProto* find_function(const ModelProto& model, const NodeProto& node);

@@ -1,6 +1,7 @@
 #include "import/onnx/scope.h"
 
 #include "base/limits.h"
+#include "import/onnx/custom.h"
 #include "import/onnx/operators.h"
 
 namespace strop::onnx {
@@ -94,14 +95,22 @@ Operands Scope::lower_node(Builder& b, const NodeProto& node) const {
     return expand(b, node, *function, std::move(inputs));
   }
   b.set_sources({source_name(node)});
-  Call call(node, opset_of(node), std::move(inputs), attributes_of(node), *this);
-  Operands outputs;
   try {
-    outputs = find_operator(node.domain, node.op_type)(b, call);
+    return lower_operator(b, node, std::move(inputs));
   } catch (const NeedsShapes&) {
     require(!shared_.inputs_are_fixed, "a size that depends on data decides a rank or an attribute");
     throw;
   }
+}
+
+Operands Scope::lower_operator(Builder& b, const NodeProto& node, Operands inputs) const {
+  const Lowering lowering = find_operator(node.domain, node.op_type);
+  if (lowering == nullptr) {
+    return lower_custom(b, find_custom(shared_.plugins, node).value(), std::move(inputs), attributes_of(node),
+                        shared_.tensors);
+  }
+  Call call(node, opset_of(node), std::move(inputs), attributes_of(node), *this);
+  Operands outputs = lowering(b, call);
   call.ignore({"consumed_inputs"});
   call.fail_on_unread_attributes();
   return outputs;

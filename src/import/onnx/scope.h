@@ -18,6 +18,7 @@ class Scope {
   struct Shared {
     const ModelProto& model;
     const TensorStore& tensors;
+    const Plugins& plugins;
     bool inputs_are_fixed = true;  ///< no size of the model's inputs is open
     std::int64_t nodes_lowered = 0;
   };
@@ -46,6 +47,7 @@ class Scope {
 
   Operands lower_body(Builder& b, const GraphProto& graph, const Operands& inputs);
   Operands lower_node(Builder& b, const NodeProto& node) const;
+  Operands lower_operator(Builder& b, const NodeProto& node, Operands inputs) const;
   Operands expand(Builder& b, const NodeProto& node, const FunctionProto& function, Operands inputs) const;
   Attributes attributes_of(const NodeProto& node) const;
   std::int64_t opset_of(const NodeProto& node) const;

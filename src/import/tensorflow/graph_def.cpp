@@ -105,7 +105,7 @@ class Excerpt {
   }
 
   Graph lower() const {
-    require_supported(graph_, wiring_, schedule_);
+    require_supported(graph_, wiring_, schedule_, request_.plugins);
     Graph graph;
     Builder builder(graph, reference::evaluate);
     std::vector<Value*> given(candidates_.size());
@@ -114,7 +114,8 @@ class Excerpt {
         given[i] = add_input(builder, declare(candidates_[i]), request_);
       }
     }
-    const std::vector<Value*> results = lower_schedule(builder, graph_, wiring_, schedule_, given);
+    const std::vector<Value*> results =
+        lower_schedule(builder, graph_, wiring_, schedule_, given, request_.plugins);
     for (std::size_t i = 0; i < results.size(); ++i) {
       graph.add_output(outputs_[i], results[i]);
     }

@@ -7,6 +7,7 @@
 #include "import/common/unsupported.h"
 #include "import/tensorflow/call.h"
 #include "import/tensorflow/control_flow.h"
+#include "import/tensorflow/custom.h"
 #include "import/tensorflow/operators.h"
 #include "import/tensorflow/regions.h"
 #include "import/tensorflow/signatures.h"
@@ -52,8 +53,8 @@ struct ScheduledFunction {
 /// What all of a lowering shares: above all the graph's functions, each scheduled when it is first called.
 class Library {
  public:
-  explicit Library(const GraphDef& graph, std::vector<Value*> inputs = {})
-      : graph_(graph), inputs_(std::move(inputs)) {}
+  Library(const GraphDef& graph, const Plugins& plugins, std::vector<Value*> inputs = {})
+      : graph_(graph), plugins_(plugins), inputs_(std::move(inputs)) {}
 
   bool has(const std::string& name) const { return graph_.functions.contains(name); }
 
@@ -90,9 +91,11 @@ class Library {
     expansion.require_within_limits(&wiring);
   }
 
-  bool is_supported(const NodeDef& node) const {
-    const std::string& name = node.operation;
-    return has_operation(name) || hands_on(name) || functional_kind(name) != Functional::none || has(name);
+  bool is_supported(const NodeDef& node) const { return is_known(node.operation) || custom(node); }
+
+  /// A plug-in's operator, for a node that Strop does not know.
+  std::optional<op::Custom> custom(const NodeDef& node) const {
+    return is_known(node.operation) ? std::nullopt : plugins_.find(node.operation);
   }
 
   /// A flag that is an input, such as `is_training`, is worth an engine for each of its values: the branches
@@ -105,6 +108,10 @@ class Library {
   void count_step() { require_node_count(++steps_); }
 
  private:
+  bool is_known(const std::string& name) const {
+    return has_operation(name) || hands_on(name) || functional_kind(name) != Functional::none || has(name);
+  }
+
   void check(const NodeDef& node, UnsupportedNodes& unsupported) const {
     require(
         !is_variable(node.operation),
@@ -135,6 +142,7 @@ class Library {
   }
 
   const GraphDef& graph_;
+  const Plugins& plugins_;
   std::vector<Value*> inputs_;
   std::map<std::string, ScheduledFunction> functions_;
   std::int64_t steps_ = 0;
@@ -204,6 +212,9 @@ class Activation {
       const Operands operands = read(wiring_.inputs(number));
       if (has_operation(node.operation)) {
         return lower_operands(b, node.operation, node.attributes, operands);
+      }
+      if (const std::optional<op::Custom> custom = library_.custom(node)) {
+        return Outputs(lower_custom(b, *custom, node.attributes, operands)).operands;
       }
       Call call(b, node.attributes, operands);
       Operands results = lower_functional(number, call);
@@ -342,13 +353,15 @@ std::vector<std::string_view> functional_operation_names() {
   return names;
 }
 
-void require_supported(const GraphDef& graph, const Wiring& wiring, const Schedule& schedule) {
-  Library(graph).require_supported(wiring, schedule.block);
+void require_supported(const GraphDef& graph, const Wiring& wiring, const Schedule& schedule,
+                       const Plugins& plugins) {
+  Library(graph, plugins).require_supported(wiring, schedule.block);
 }
 
 std::vector<Value*> lower_schedule(Builder& builder, const GraphDef& graph, const Wiring& wiring,
-                                   const Schedule& schedule, const std::vector<Value*>& given) {
-  Library library(graph, given);
+                                   const Schedule& schedule, const std::vector<Value*>& given,
+                                   const Plugins& plugins) {
+  Library library(graph, plugins, given);
   std::vector<Value*> results;
   for (const Operand& result :
        Activation(library, wiring, schedule, "", 0).run(builder, {given.begin(), given.end()})) {

@@ -6,8 +6,10 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "import/common/windows.h"
 #include "import/tensorflow/call.h"
+#include "import/tensorflow/custom.h"
 #include "import/tensorflow/operators.h"
 #include "import/tflite/detection.h"
 #include "import/tflite/operators.h"
@@ -25,10 +27,16 @@ class FlexOptions {
     const std::string_view text = call.op().custom_options.text();
     bytes_.assign(text.begin(), text.end());
     std::vector<std::uint8_t> visited;
-    require(flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size(), &visited), "its options are damaged");
+    is_sound_ = flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size(), &visited);
   }
 
-  flexbuffers::Reference root() const { return flexbuffers::GetRoot(bytes_); }
+  bool is_map() const { return is_sound_ && root().IsMap(); }
+
+  flexbuffers::Reference root() const {
+    require(is_sound_, "its options are damaged");
+    return flexbuffers::GetRoot(bytes_);
+  }
+
   flexbuffers::Reference optional(const char* name) const { return root().AsMap()[name]; }
 
   flexbuffers::Reference required(const char* name) const {
@@ -38,14 +46,19 @@ class FlexOptions {
 
  private:
   std::vector<std::uint8_t> bytes_;
+  bool is_sound_ = false;
 };
 
 /// The options are a list of the operation's name and its NodeDef.
-Operands flex_operation(Builder& b, const Call& call) {
+tensorflow::NodeDef flex_node(const Call& call) {
   const FlexOptions options(call);
   const flexbuffers::String message = options.root().AsVector()[1].AsString();
   const auto copy = std::make_shared<std::string>(message.str());
-  const tensorflow::NodeDef node = tensorflow::parse_node_def({std::as_bytes(std::span(*copy)), copy});
+  return tensorflow::parse_node_def({std::as_bytes(std::span(*copy)), copy});
+}
+
+Operands flex_operation(Builder& b, const Call& call) {
+  const tensorflow::NodeDef node = flex_node(call);
   Operands operands = call.operands();
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (is_complex(call.input_entry(i))) {
@@ -120,6 +133,77 @@ Values transposed_convolution_with_bias(Builder& b, const Call& call) {
                                           compose::Channels::last)};
 }
 
+template <class Vector>
+std::vector<flexbuffers::Reference> items_of(const Vector& vector) {
+  std::vector<flexbuffers::Reference> items(vector.size());
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    items[i] = vector[i];
+  }
+  return items;
+}
+
+/// A single value is a list of one.
+std::vector<flexbuffers::Reference> as_list(const flexbuffers::Reference& value) {
+  if (value.IsFixedTypedVector()) {
+    return items_of(value.AsFixedTypedVector());
+  }
+  if (value.IsTypedVector()) {
+    return items_of(value.AsTypedVector());
+  }
+  return value.IsUntypedVector() ? items_of(value.AsVector()) : std::vector{value};
+}
+
+tensorflow::Attribute attribute_from(const flexbuffers::Reference& value, Reservation& copies) {
+  std::vector<std::int64_t> integers;
+  std::vector<double> reals;
+  std::vector<std::string> texts;
+  for (const flexbuffers::Reference& item : as_list(value)) {
+    if (item.IsString()) {
+      texts.push_back(item.AsString().str());
+    } else if (item.IsKey()) {
+      texts.emplace_back(item.AsKey());
+    } else if (item.IsBlob()) {
+      texts.emplace_back(reinterpret_cast<const char*>(item.AsBlob().data()), item.AsBlob().size());
+    } else if (item.IsFloat()) {
+      reals.push_back(item.AsDouble());
+    } else if (item.IsIntOrUint() || item.IsBool()) {
+      reals.push_back(static_cast<double>(integers.emplace_back(item.AsInt64())));
+    } else {
+      return tensorflow::Opaque{"a nested or empty value"};
+    }
+    // Any number of entries may refer to one value, and each gets a copy.
+    copies.grow(sizeof(std::string) + (texts.empty() ? 0 : texts.back().size()));
+  }
+  if (!texts.empty()) {
+    return reals.empty() ? tensorflow::Attribute(texts) : tensorflow::Opaque{"a mixed list"};
+  }
+  return integers.size() == reals.size() ? tensorflow::Attribute(integers) : reals;
+}
+
+/// The options' bytes and, where those are a map, its entries.
+tensorflow::Attributes custom_attributes(const Call& call) {
+  tensorflow::Attributes attributes;
+  if (const FlexOptions options(call); options.is_map()) {
+    const flexbuffers::Map map = options.root().AsMap();
+    Reservation copies;
+    for (std::size_t i = 0; i < std::min(map.size(), map.Keys().size()); ++i) {
+      attributes[map.Keys()[i].AsKey()] = attribute_from(map.Values()[i], copies);
+    }
+  }
+  attributes.try_emplace("custom_options", call.op().custom_options);
+  return attributes;
+}
+
+std::optional<op::Custom> find_custom(const Plugins& plugins, const Operator& op) {
+  return plugins.find(op.type.substr(is_flex(op) ? kFlexPrefix.size() : 0));
+}
+
+Values plugin_operation(Builder& b, const Call& call) {
+  return tensorflow::lower_custom(b, find_custom(call.frame().plugins(), call.op()).value(),
+                                  is_flex(call.op()) ? flex_node(call).attributes : custom_attributes(call),
+                                  call.operands());
+}
+
 }  // namespace
 
 bool is_flex(const Operator& op) {
@@ -129,6 +213,11 @@ bool is_flex(const Operator& op) {
 const Rule* flex_rule(const Operator& op) {
   static const Rule rule = {.elements = Elements::complex, .lower = flex_operation};
   return tensorflow::has_operation(op.type.substr(kFlexPrefix.size())) ? &rule : nullptr;
+}
+
+const Rule* plugin_rule(const Operator& op, const Plugins& plugins) {
+  static const Rule rule = {.lower = plugin_operation};
+  return op.code == schema::Builtin::CUSTOM && find_custom(plugins, op) ? &rule : nullptr;
 }
 
 std::vector<Rule> custom_rules() {

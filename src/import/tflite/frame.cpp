@@ -74,8 +74,10 @@ Results apply_rule(Frame& frame, const Operator& op, const Rule& rule) {
 
 }  // namespace
 
-Frame::Frame(const File& file, const Schedule& schedule, Builder& builder, Variables& variables)
+Frame::Frame(const File& file, const Plugins& plugins, const Schedule& schedule, Builder& builder,
+             Variables& variables)
     : file_(file),
+      plugins_(plugins),
       schedule_(schedule),
       builder_(builder),
       variables_(variables),
@@ -105,7 +107,7 @@ Operands Frame::call(int subgraph, Builder& builder, Variables& variables, const
   root_->operators_called_ += std::max<std::int64_t>(std::ssize(file_.subgraphs[subgraph].operators), 1);
   require_node_count(root_->operators_called_);
   const Schedule schedule(file_, file_.subgraphs[subgraph]);
-  Frame frame(file_, schedule, builder, variables);
+  Frame frame(file_, plugins_, schedule, builder, variables);
   frame.root_ = root_;
   frame.depth_ = depth_ + 1;
   return frame.run(inputs);
@@ -147,7 +149,7 @@ std::string Frame::state_name(int tensor) const {
 }
 
 void Frame::lower(const Operator& op) {
-  const Operands results = apply_rule(*this, op, *find_rule(op)).operands;
+  const Operands results = apply_rule(*this, op, *find_rule(op, plugins_)).operands;
   require(results.size() >= op.outputs.size(), "it has {} outputs, and should have {}", op.outputs.size(),
           results.size());
   for (std::size_t i = 0; i < op.outputs.size(); ++i) {

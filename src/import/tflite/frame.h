@@ -16,7 +16,8 @@ using Values = std::vector<Value*>;
 class Frame {
  public:
   /// The frame of a model's own graph.
-  Frame(const File& file, const Schedule& schedule, Builder& builder, Variables& variables);
+  Frame(const File& file, const Plugins& plugins, const Schedule& schedule, Builder& builder,
+        Variables& variables);
 
   /// Lowers the schedule. Takes the values of its given tensors, and returns those of the wanted ones.
   Operands run(const Operands& given);
@@ -25,6 +26,7 @@ class Frame {
   Operands call(int subgraph, Builder& builder, Variables& variables, const Operands& inputs);
 
   const File& file() const { return file_; }
+  const Plugins& plugins() const { return plugins_; }
   const Subgraph& subgraph() const { return schedule_.subgraph; }
   Builder& builder() const { return builder_; }
   Variables& variables() const { return variables_; }
@@ -41,6 +43,7 @@ class Frame {
   void lower(const Operator& op);
 
   const File& file_;
+  const Plugins& plugins_;
   const Schedule& schedule_;
   Builder& builder_;
   Variables& variables_;

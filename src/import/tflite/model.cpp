@@ -66,7 +66,7 @@ class Selection {
 
   Graph lower(const ImportRequest& request) const {
     const Schedule schedule(file_, subgraph_, tensors_of(inputs_), tensors_of(outputs_));
-    require_supported(file_, schedule);
+    require_supported(file_, schedule, request.plugins);
 
     Graph graph;
     Builder builder(graph, reference::evaluate);
@@ -79,7 +79,7 @@ class Selection {
       given.emplace_back(known != request.values.end() ? builder.constant(known->second) : port);
     }
     Variables variables(graph);
-    const Operands results = Frame(file_, schedule, builder, variables).run(given);
+    const Operands results = Frame(file_, request.plugins, schedule, builder, variables).run(given);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       graph.add_output(outputs_[i].name, tensorflow::as_tensor(results[i]),
                        quantization_of(subgraph_.tensors[outputs_[i].tensor]));

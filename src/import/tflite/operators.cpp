@@ -27,14 +27,19 @@ const RulesByType& rules_by_type() {
   return rules;
 }
 
-}  // namespace
-
-const Rule* find_rule(const Operator& op) {
+const Rule* built_in_rule(const Operator& op) {
   if (is_flex(op)) {
     return flex_rule(op);
   }
   const auto found = rules_by_type().find(op.type);
   return found != rules_by_type().end() && found->second.code == op.code ? &found->second : nullptr;
+}
+
+}  // namespace
+
+const Rule* find_rule(const Operator& op, const Plugins& plugins) {
+  const Rule* const own = built_in_rule(op);
+  return own != nullptr ? own : plugin_rule(op, plugins);
 }
 
 }  // namespace tflite

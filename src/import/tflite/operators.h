@@ -40,7 +40,7 @@ struct Rule {
 };
 
 /// Null where the operator is not supported.
-const Rule* find_rule(const Operator& op);
+const Rule* find_rule(const Operator& op, const Plugins& plugins);
 
 /// Whether the operator is one of TensorFlow's, which LiteRT hands to its Flex delegate.
 bool is_flex(const Operator& op);
@@ -55,5 +55,8 @@ std::vector<Rule> tensor_rules();
 
 /// The rule of a Flex operator, or null where TensorFlow's table lacks it.
 const Rule* flex_rule(const Operator& op);
+
+/// The rule of a custom or Flex operator that a plug-in has, or null.
+const Rule* plugin_rule(const Operator& op, const Plugins& plugins);
 
 }  // namespace strop::tflite

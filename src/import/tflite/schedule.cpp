@@ -19,8 +19,8 @@ bool has_effect(const Operator& op, const File& file) {
 }
 
 /// Why the operator cannot be lowered, which may go without saying.
-std::optional<std::string> obstacle_of(const Operator& op, const Subgraph& subgraph) {
-  if (find_rule(op) == nullptr) {
+std::optional<std::string> obstacle_of(const Operator& op, const Subgraph& subgraph, const Plugins& plugins) {
+  if (find_rule(op, plugins) == nullptr) {
     return op.code == schema::Builtin::CUSTOM && !is_flex(op) ? "a custom operator" : "";
   }
   const bool takes_lists = is_flex(op) || !op.subgraphs.empty();
@@ -61,7 +61,7 @@ Schedule::Schedule(const File& file, const Subgraph& subgraph, std::vector<int> 
   std::ranges::reverse(operators);
 }
 
-void require_supported(const File& file, const Schedule& schedule) {
+void require_supported(const File& file, const Schedule& schedule, const Plugins& plugins) {
   UnsupportedNodes unsupported;
   Expansion expansion;
   std::set<int> seen;
@@ -71,7 +71,7 @@ void require_supported(const File& file, const Schedule& schedule) {
     pending.pop_back();
     expansion.add_nodes(&part.subgraph, part.operators.size());
     for (const Operator* op : part.operators) {
-      if (const std::optional<std::string> obstacle = obstacle_of(*op, part.subgraph)) {
+      if (const std::optional<std::string> obstacle = obstacle_of(*op, part.subgraph, plugins)) {
         unsupported.add(name_of(*op, part.subgraph), op->type, fmt::format("version {}", op->version),
                         *obstacle);
       }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "graph/plugins.h"
 #include "import/tflite/file.h"
 
 namespace strop::tflite {
@@ -22,6 +23,6 @@ struct Schedule {
 };
 
 /// Fails with a list of every operator that cannot be lowered, in the schedule or in a subgraph that it runs.
-void require_supported(const File& file, const Schedule& schedule);
+void require_supported(const File& file, const Schedule& schedule, const Plugins& plugins);
 
 }  // namespace strop::tflite

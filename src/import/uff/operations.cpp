@@ -9,6 +9,7 @@
 #include "import/common/arithmetic.h"
 #include "import/common/movement.h"
 #include "import/tensorflow/call.h"
+#include "import/tensorflow/custom.h"
 #include "import/tensorflow/operators.h"
 #include "import/tensorflow/signatures.h"
 
@@ -257,6 +258,21 @@ const std::map<std::string_view, Value* (*)(Call&)>& uff_operations() {
   return operations;
 }
 
+bool is_built_in(std::string_view name) {
+  return name.starts_with('_') ? tensorflow::has_operation(name.substr(1)) : uff_operations().contains(name);
+}
+
+/// The converter puts an underscore before each operation that it does not know.
+std::optional<op::Custom> find_custom(const Plugins& plugins, std::string_view name) {
+  return plugins.find(name.substr(name.starts_with('_') ? 1 : 0));
+}
+
+/// UFF drops the number of the output from each input, so readers of different ones look alike.
+Value* only_output(const std::vector<Value*>& outputs) {
+  require(outputs.size() == 1, "it has {} outputs, which UFF cannot tell apart", outputs.size());
+  return outputs.front();
+}
+
 }  // namespace
 
 std::vector<std::string_view> operation_names() {
@@ -267,9 +283,8 @@ std::vector<std::string_view> operation_names() {
   return names;
 }
 
-bool is_supported(const tensorflow::NodeDef& node) {
-  const std::string_view name = node.operation;
-  return name.starts_with('_') ? tensorflow::has_operation(name.substr(1)) : uff_operations().contains(name);
+bool is_supported(const tensorflow::NodeDef& node, const Plugins& plugins) {
+  return is_built_in(node.operation) || find_custom(plugins, node.operation);
 }
 
 std::optional<Channels> stated_channels(const tensorflow::NodeDef& node) {
@@ -281,15 +296,17 @@ std::optional<Channels> stated_channels(const tensorflow::NodeDef& node) {
   return orders == nullptr || orders->empty() || is_placeholder ? std::nullopt : channels_in(orders->front());
 }
 
-Value* lower_node(Builder& builder, const tensorflow::NodeDef& node, const std::vector<Value*>& inputs) {
-  if (node.operation.starts_with('_')) {
-    const std::vector<Value*> outputs =
-        tensorflow::lower_operation(builder, node.operation.substr(1), node.attributes, inputs);
-    // UFF drops the number of the output from each input, so readers of different ones look alike.
-    require(outputs.size() == 1, "it has {} outputs, which UFF cannot tell apart", outputs.size());
-    return outputs.front();
-  }
+Value* lower_node(Builder& builder, const tensorflow::NodeDef& node, const std::vector<Value*>& inputs,
+                  const Plugins& plugins) {
   const tensorflow::Operands operands(inputs.begin(), inputs.end());
+  if (!is_built_in(node.operation)) {
+    const op::Custom custom = find_custom(plugins, node.operation).value();
+    return only_output(tensorflow::lower_custom(builder, custom, node.attributes, operands));
+  }
+  if (node.operation.starts_with('_')) {
+    return only_output(
+        tensorflow::lower_operation(builder, node.operation.substr(1), node.attributes, inputs));
+  }
   Call call(builder, node.attributes, operands);
   Value* result = uff_operations().at(node.operation)(call);
   call.require_all_read();

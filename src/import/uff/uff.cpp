@@ -180,11 +180,12 @@ class UffModel final : public Model {
             requested != nullptr ? *requested : inputs_.at(number).buffer_shape()};
   }
 
-  void require_supported(const std::vector<int>& needed, const std::set<int>& fed) const {
+  void require_supported(const std::vector<int>& needed, const std::set<int>& fed,
+                         const Plugins& plugins) const {
     UnsupportedNodes unsupported;
     for (const int number : needed) {
       const NodeDef& node = nodes_[number];
-      if (!fed.contains(number) && !is_supported(node)) {
+      if (!fed.contains(number) && !is_supported(node, plugins)) {
         const bool is_plug_in = node.operation.ends_with("_TRT");
         unsupported.add(
             node.name, node.operation, "",
@@ -197,7 +198,7 @@ class UffModel final : public Model {
   Graph lower_nodes(const ImportRequest& request) const {
     const std::vector<int> needed = needed_nodes(request);
     const std::set<int> fed = fed_nodes(request, needed);
-    require_supported(needed, fed);
+    require_supported(needed, fed, request.plugins);
 
     Graph graph;
     Builder builder(graph, reference::evaluate);
@@ -218,7 +219,7 @@ class UffModel final : public Model {
         for (const Edge input : wiring_.inputs(node)) {
           inputs.push_back(values[input.node]);
         }
-        lower_one(node, [&] { return lower_node(builder, nodes_[node], inputs); });
+        lower_one(node, [&] { return lower_node(builder, nodes_[node], inputs, request.plugins); });
       }
     }
     for (const std::string& name : output_names(request)) {

@@ -7,7 +7,7 @@
 #include "cpu/backend.h"
 #include "cuda/compiler.h"
 #include "cuda/planner.h"
-#include "engine/source.h"
+#include "import/model.h"
 #include "passes/optimize.h"
 
 int main(int count, char** arguments) try {
@@ -16,7 +16,7 @@ int main(int count, char** arguments) try {
   const cuda::Chip chip = {.architecture = std::stoi(arguments[1])};
   const PrecisionPolicy policy = {.general = {precision_named(arguments[2]).value_or(Precision::fp32)}};
   const auto model = open_model(read_model_file(arguments[3]), arguments[3]);
-  const Graph graph = optimize(model->lower(make_request(*model, {})));
+  const Graph graph = optimize(model->lower({}));
 
   const cuda::Planner planner(graph, chip, policy);
   std::vector<const cuda::Offer*> choices;
