@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import pickle
 import queue
 import subprocess
 import sys
@@ -68,6 +69,20 @@ def test_keywords_and_lists(ort, model, expected):
     feeds = {name: array.tolist() for name, array in FEEDS.items()}
     results = session.run(output_names=["sum"], input_feed=feeds, run_options=ort.RunOptions())
     assert_results(results, ["sum"], expected)
+
+
+@both
+def test_a_model_may_be_bytes(ort, model, expected):
+    session = ort.InferenceSession(model.read_bytes())
+    assert ports(session) == ports(ort.InferenceSession(model))
+    assert session.get_modelmeta().graph_name == "toy"
+    assert_results(session.run(None, FEEDS), expected, expected)
+
+
+def test_a_session_pickles(model, expected):
+    session = pickle.loads(pickle.dumps(strop.InferenceSession(model)))
+    assert session.get_modelmeta().graph_name == "toy"
+    assert_results(session.run(None, FEEDS), expected, expected)
 
 
 def test_open_sizes_have_the_same_names(model, tmp_path):
