@@ -41,6 +41,7 @@ copy_sample() {
 }
 
 # in_root ROOT SCRIPT: runs a shell script there. Of this system it sees only the devices and ccache's folder.
+# ccache's keys include the locale, so that is passed on.
 in_root() {
   local root=$1 script=$2 ccache
   ccache=$(ccache --get-config cache_dir)
@@ -54,5 +55,5 @@ in_root() {
     exec "$@"' sh "$root" "$ccache" \
     chroot "$root" env --ignore-environment HOME=/root PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive \
     PIP_CERT=/etc/host-certificates.crt CCACHE_DIR=/ccache CCACHE_MAXSIZE="$(ccache --get-config max_size)" \
-    ${CCACHE_BASEDIR:+"CCACHE_BASEDIR=$CCACHE_BASEDIR"} bash -euxo pipefail -c "$script"
+    ${CCACHE_BASEDIR:+"CCACHE_BASEDIR=$CCACHE_BASEDIR"} ${LANG:+"LANG=$LANG"} bash -euxo pipefail -c "$script"
 }
