@@ -192,14 +192,17 @@ def hold(title: str, contest: Contest, folder: Path, recorded: bool) -> bool:
         paths = list(pool.map(partial(model_file, folder, batch=contest.batch), contest.networks))
     peer = "torch.compile" if contest.compiled else "eager PyTorch"
     print(f"\n{title}: {contest.precision}, batch {contest.batch}, on {torch.cuda.get_device_name()}\n")
-    print(f"| Network | Strop ms | {peer} ms | Speed-up | Build s | Error | In fp32 |\n{'| --- ' * 7}|", flush=True)
+    print(
+        f"| Network | Strop ms | {peer} ms | Speed-up | Build s | Error | In fp32 |\n{'| --- ' * 7}|",
+        flush=True,
+    )
     ratios, errors = [], []
     for name, path, peer_ms in zip(contest.networks, paths, baselines(contest, recorded), strict=True):
         ours = strop_showing(path, contest.precision)
         ratios.append(peer_ms / ours.ms)
         errors.append(ours.error)
         cells = (
-            f"{ours.ms:.4f} | {peer_ms:.4f} | {ratios[-1]:.2f} | {ours.build_seconds:.1f} | {ours.error:.0e}"
+            f"{ours.ms:.4f} | {peer_ms:.4f} | {ratios[-1]:.2f} | {ours.build_seconds:.1f} | {ours.error:.1e}"
         )
         print(f"| {name} | {cells} | {ours.sent_back} |", flush=True)
     mean = statistics.geometric_mean(ratios)
@@ -215,7 +218,7 @@ def main() -> int:
     parser.add_argument(
         "--recorded", action="store_true", help="take the H100's kept times for torch.compile"
     )
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     met = [hold(title, CONTESTS[title], args.folder, args.recorded) for title in args.contests or CONTESTS]
     return 0 if all(met) else 1

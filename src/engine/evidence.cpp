@@ -212,11 +212,18 @@ void Evidence::add_seeded_at(const std::vector<Shape>& shapes) {
   const bool has_response = unit.front().results.size() > demands_.size();
   const bool takes_unit = has_response && !is_faint(unit.front().results.back(), unit.back().results.back());
   const bool has_floats = std::ranges::any_of(unit.front().sample, is_float, &Tensor::dtype);
-  add_batch(
-      has_floats ? fmt::format("{} and {}", name_of(Spread::normal), name_of(Spread::unit)) : "integers",
-      std::move(unit));
+  if (!has_floats) {
+    add_batch("integers", std::move(unit));
+  } else if (precision_ == Precision::fp32) {
+    add_batch(fmt::format("{} and {}", name_of(Spread::normal), name_of(Spread::unit)), std::move(unit));
+  } else {
+    // The search spends most of this tolerance, so a mild spread must not be averaged with a harsh one.
+    for (const Spread spread : {Spread::normal, Spread::unit}) {
+      add_batch(std::string(name_of(spread)), run_seeded(shapes, {spread, spread}));
+    }
+  }
 
-  // float32 has no range to outgrow, so only the scale that a model is meant for matters.
+// float32 has no range to outgrow, so only the scale that a model is meant for matters.
   if (has_floats && (!takes_unit || precision_ != Precision::fp32)) {
     add_batch(std::string(name_of(Spread::levels)), run_seeded(shapes, {Spread::levels, Spread::levels}),
               takes_unit);

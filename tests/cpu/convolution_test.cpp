@@ -133,7 +133,7 @@ TEST(MatMul, AnyOperandsIn16Bits) {
   check_16_bit_tactics({"matmul_batched", "direct_bf16", "direct_fp16"}, 150, any_product);
 }
 
-void rectified_product(RandomCase& test) {
+void rectified_product(RandomCase& test, double chance_of_infinity) {
   const std::int64_t depth = test.between(1, 200);
   const Program relu = {2, {{Function::maximum, {0, 1}}}};
   Value* x = test.input(test.noise({test.one_of({1, 1, 1, 3, 20}), depth}));
@@ -141,18 +141,28 @@ void rectified_product(RandomCase& test) {
   const bool transposed = test.chance(0.5);
   const std::int64_t columns = test.between(256, 400);
   const Tensor weights = test.noise(transposed ? Shape{columns, depth} : Shape{depth, columns});
-  if (test.chance(0.3)) {
-    weights.values<float>()[0] = std::numeric_limits<float>::infinity();
+  if (test.chance(chance_of_infinity)) {
+ weights.values<float>()[0] = std::numeric_limits<float>::infinity();
   }
   test.output(test.with_epilogue(op::MatMul{transposed}, {x, test.constant(weights)}));
 }
 
 TEST(MatMul, SkipsZerosOnlyWhileWeightsAreFinite) {
-  check_tactics({"matmul_sparse"}, 60, rectified_product);
+  check_tactics({"matmul_sparse"}, 60, [](RandomCase& test) { rectified_product(test, 0.3); });
 }
 
 TEST(MatMul, SkipsZerosWithWeightsOf16Bits) {
-  check_16_bit_tactics({"matmul_sparse"}, 40, rectified_product);
+  check_16_bit_tactics({"matmul_sparse"}, 40, [](RandomCase& test) { rectified_product(test, 0); });
+}
+
+TEST(MatMul, KeepsInfiniteWeightsOutOf16Bits) {
+  const std::vector<float> weights = {0.5F, std::numeric_limits<float>::infinity()};
+  for (const Tactic& tactic : tactics(supported_isas().front())) {
+    if (tactic.name.starts_with("matmul_sparse") && !tactic.is_admitted_by({})) {
+      EXPECT_TRUE(tactic.suits(std::span(weights).first(1))) << tactic.name;
+      EXPECT_FALSE(tactic.suits(weights)) << tactic.name;
+    }
+  }
 }
 
 }  // namespace

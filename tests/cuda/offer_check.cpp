@@ -189,22 +189,27 @@ void check_offers(const std::vector<std::string>& expected, int seeds,
                         cpu::available_threads());
     loaders.at(planned.chip.architecture).anticipate(planned.outline.steps);
   }
+  // A library may refuse some cases, but not all that it gets.
+  std::vector<std::string> must_run = expected;
+  for (const std::string library : {"cublas", "cudnn"}) {
+    if (turns[library] > 0) {
+      must_run.push_back(library);
+    }
+  }
+  std::string tactics_run;
   for (Planned& planned : cases) {
     SCOPED_TRACE(planned.description());
     store.packed.clear();
     try {
       run_and_compare(planned, loaders.at(planned.chip.architecture));
+      tactics_run += planned.tactics;
     } catch (const Error& error) {
       const std::string_view message = error.what();
       EXPECT_TRUE(message.starts_with("cudnn") || message.starts_with("cublas")) << message;
-      planned.tactics.clear();  // a library may refuse
     }
   }
-  for (const std::string& prefix : count == seeds ? expected : std::vector<std::string>()) {
-    const auto has_it = [&](const Planned& planned) {
-      return planned.tactics.find(' ' + prefix) != std::string::npos;
-    };
-    EXPECT_TRUE(std::ranges::any_of(cases, has_it)) << prefix << " never ran";
+  for (const std::string& prefix : must_run) {
+    EXPECT_TRUE(count < seeds || tactics_run.find(' ' + prefix) != std::string::npos) << prefix << " never ran";
   }
 }
 

@@ -137,7 +137,7 @@ TEST_F(Guarding, LeavesAHealthyModelAlone) {
   const PrecisionCheck check = guard(dense(dense(rows(), "first"), "second"));
   EXPECT_THAT(check.fallbacks, IsEmpty());
   EXPECT_GT(check.error, 0);
-  EXPECT_EQ(check.inputs, "seeded inputs (standard normal and 0 to 1; 0 to 255)");
+  EXPECT_EQ(check.inputs, "seeded inputs (standard normal; 0 to 1; 0 to 255)");
   EXPECT_THAT(policy_.exceptions, IsEmpty());
 }
 
@@ -211,7 +211,7 @@ TEST_F(Guarding, SeesAStateGrow) {
 TEST_F(Guarding, LeavesOutInputsOnWhichFp32GivesNan) {
   const PrecisionCheck check = guard(dense(builder_.apply(Function::sqrt, rows()), "first"));
   EXPECT_THAT(check.fallbacks, IsEmpty());
-  EXPECT_THAT(check.notes, ElementsAre(HasSubstr("NaN on 1 of the inputs")));
+  EXPECT_THAT(check.notes, ElementsAre(HasSubstr("NaN on 2 of the inputs")));
 }
 
 TEST_F(Guarding, KeepsFp32WhereNothingCanBeChecked) {

@@ -51,7 +51,8 @@ def layer_norm(path, usual):
         "last": np.array([-1]),
         "epsilon": np.array(1e-5, np.float32),
     }
-    return write_model(path, nodes, {"x": [ROWS, WIDTH]}, ["head"], weights)
+    # A GPU keeps smaller tensors in float32, where the squares would not overflow.
+    return write_model(path, nodes, {"x": [8 * ROWS, WIDTH]}, ["head"], weights)
 
 
 def cancelling(path, rows=ROWS, gain=3000):
