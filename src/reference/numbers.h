@@ -61,15 +61,16 @@ T larger(T a, T b) {
 /// One step of a reduction. A mean is a sum until its end.
 template <class T>
 T accumulate(op::Reduction reduction, T total, T x) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
   switch (reduction) {
     case op::Reduction::product:
-      return total * x;
+      return static_cast<T>(static_cast<Wrapping>(total) * static_cast<Wrapping>(x));
     case op::Reduction::minimum:
       return smaller(total, x);
     case op::Reduction::maximum:
       return larger(total, x);
     default:
-      return total + x;
+      return static_cast<T>(static_cast<Wrapping>(total) + static_cast<Wrapping>(x));
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "engine/guard.h"
 
-#include <cstring>
+#include <algorithm>
 
 #include "base/convert.h"
 #include "engine/engines.h"
@@ -38,14 +38,14 @@ class HalfPlan final : public Plan {
       std::vector<Tensor> tensors(plan.graph_->value_count());
       for (const Value* argument : arguments_of(*plan.graph_)) {
         const Tensor& tensor = tensors[argument->index] = Tensor(argument->dtype, to_shape(argument->shape));
-        std::memcpy(tensor.data(), inputs.front(), tensor.byte_size());
+        std::copy_n(inputs.front(), tensor.byte_size(), tensor.data());
         inputs = inputs.subspan(1);
       }
       for (const Node* node : plan.graph_->nodes()) {
         plan.run_node(*node, tensors);
       }
       for (const Value* result : results_of(*plan.graph_)) {
-        std::memcpy(outputs.front(), tensors[result->index].data(), tensors[result->index].byte_size());
+        std::copy_n(tensors[result->index].data(), tensors[result->index].byte_size(), outputs.front());
         outputs = outputs.subspan(1);
       }
     }
