@@ -9,9 +9,8 @@
 enum class Fold { weighted, maximum, average, padded_average };
 
 /// Config: Input and Output, with a row for each pixel; Weights, with one for each tap; Finish; the Slides
-/// Depth, Height and Width; kImages, kChannels, kWidth, kFold, kHasConstantWeights,
-/// kPatchHeight and kPatchWidth; and ZeroPoint if
-/// kHasZeroPoint.
+/// Depth, Height and Width; kImages, kChannels, kWidth, kFold, kHasConstantWeights, kPatchHeight and
+/// kPatchWidth; and ZeroPoint if kHasZeroPoint.
 template <class Config>
 class WindowPatch {
   using Depth = typename Config::Depth;

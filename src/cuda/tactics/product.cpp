@@ -125,8 +125,10 @@ std::optional<Product> Product::of(const Problem& problem) {
   }
 
   if (is_float(product.left.dtype)) {
-    return product.packed_node != nullptr || !is_integer_product(node.op) ? std::optional(product)
-                                                                          : std::nullopt;
+    // Floats may meet weights in bytes, which packing turns into floats.
+    const bool is_plain =
+        !is_integer_product(node.op) || (product.packed_node != nullptr && problem.inputs[2].literal == 0.0F);
+    return is_plain ? std::optional(product) : std::nullopt;
   }
   if (!is_integer_product(node.op) || product.left.dtype != DType::u8 || product.packed_node == nullptr ||
       !has_symmetric_weights(node)) {
