@@ -21,7 +21,8 @@ std::shared_ptr<const Kernel> load_kernel(const Gpu& gpu, std::string code, std:
   STROP_DRIVER(cuFuncSetAttribute, kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                shared_bytes);
   // A multiprocessor must drain before it divides its memory in another way, so all kernels ask for the same.
-  STROP_DRIVER(cuFuncSetAttribute, kernel.function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+  STROP_DRIVER(cuFuncSetAttribute, kernel.function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+               CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
   return std::make_shared<const Kernel>(std::move(kernel));
 }
 

@@ -223,7 +223,7 @@ void Evidence::add_seeded_at(const std::vector<Shape>& shapes) {
     }
   }
 
-// float32 has no range to outgrow, so only the scale that a model is meant for matters.
+  // float32 has no range to outgrow, so only the scale that a model is meant for matters.
   if (has_floats && (!takes_unit || precision_ != Precision::fp32)) {
     add_batch(std::string(name_of(Spread::levels)), run_seeded(shapes, {Spread::levels, Spread::levels}),
               takes_unit);

@@ -142,7 +142,7 @@ void rectified_product(RandomCase& test, double chance_of_infinity) {
   const std::int64_t columns = test.between(256, 400);
   const Tensor weights = test.noise(transposed ? Shape{columns, depth} : Shape{depth, columns});
   if (test.chance(chance_of_infinity)) {
- weights.values<float>()[0] = std::numeric_limits<float>::infinity();
+    weights.values<float>()[0] = std::numeric_limits<float>::infinity();
   }
   test.output(test.with_epilogue(op::MatMul{transposed}, {x, test.constant(weights)}));
 }

@@ -209,7 +209,8 @@ void check_offers(const std::vector<std::string>& expected, int seeds,
     }
   }
   for (const std::string& prefix : must_run) {
-    EXPECT_TRUE(count < seeds || tactics_run.find(' ' + prefix) != std::string::npos) << prefix << " never ran";
+    EXPECT_TRUE(count < seeds || tactics_run.find(' ' + prefix) != std::string::npos)
+        << prefix << " never ran";
   }
 }
 
