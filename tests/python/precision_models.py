@@ -96,7 +96,8 @@ def samples(count=8, rows=ROWS):
 
 def error_of(engine, model, feeds=None):
     """Relative to ONNX Runtime's result, by default on an input that no build has seen."""
-    feeds = feeds or {"x": noise(ROWS, WIDTH, seed=7)}
+    rows = engine.inputs[0].shape[0]
+    feeds = feeds or {"x": noise(rows if isinstance(rows, int) else ROWS, WIDTH, seed=7)}
     expected = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, feeds)[0]
     return np.linalg.norm(next(iter(engine.run(feeds).values())) - expected) / np.linalg.norm(expected)
 
