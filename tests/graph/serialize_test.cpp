@@ -102,11 +102,20 @@ struct Encoded {
   std::string hex;
 };
 
+Type f32(const Dims& shape) {
+  return {DType::f32, shape};
+}
+
+Type i64(const Dims& shape) {
+  return {DType::i64, shape};
+}
+
+Type u8(const Dims& shape) {
+  return {DType::u8, shape};
+}
+
 /// Each operator in the order of Op, with its attributes away from their defaults.
 std::vector<Encoded> encodings() {
-  const auto f32 = [](const Dims& shape) { return Type{DType::f32, shape}; };
-  const auto i64 = [](const Dims& shape) { return Type{DType::i64, shape}; };
-  const auto u8 = [](const Dims& shape) { return Type{DType::u8, shape}; };
   const Type x = f32({2, 2});
   const Type image = f32({1, 4, 4, 2});
   const Type flag = {DType::boolean, {}};
