@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -40,11 +41,12 @@ def command(executable):
 
 @pytest.fixture
 def layer_types(command):
-    """The type of each layer of a model's engine, in order."""
+    """The type of each layer of a model's engine, in order. Layers that run as one chain count apart."""
 
     def inspect(model, *options):
         table = command("inspect", model, "--tune", "off", "--no-cache", *options).stdout.split("Layers:")[1]
-        return [row[1] for row in map(str.split, table.splitlines()) if row and row[0].isdigit()]
+        chains = re.findall(r"^ *\d+  (\w+(?: > \w+)*)", table, re.MULTILINE)
+        return [layer for chain in chains for layer in chain.split(" > ")]
 
     return inspect
 
