@@ -12,11 +12,6 @@
 namespace strop::cpu {
 namespace {
 
-bool has_no_results(const Node& node) {
-  return std::ranges::all_of(node.outputs,
-                             [](const Value* output) { return element_count(to_shape(output->shape)) == 0; });
-}
-
 double constant_bytes(const Graph& graph) {
   double bytes = 0;
   for (const Node* node : graph.nodes()) {
@@ -41,7 +36,7 @@ class Planner {
           const PrecisionPolicy& policy)
       : machine_(machine), store_(store), model_bytes_(constant_bytes(graph)) {
     for (const Node* node : graph.nodes()) {
-      if (!has_no_results(*node)) {
+      if (has_results(*node)) {
         const Problem problem = {*node, machine, model_bytes_};
         const std::vector<Offer> offers = offers_for(problem, policy.of(node->id));
         // Whatever is chosen is no slower than the cheapest offer. Going by that estimate also keeps the

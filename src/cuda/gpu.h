@@ -32,7 +32,6 @@ class Gpu final : public Accelerator {
 
   const std::string& name() const { return name_; }
   const Chip& chip() const { return chip_; }
-  CUcontext context() const { return context_; }
 
   int ordinal() const override { return ordinal_; }
   std::shared_ptr<std::byte> allocate(std::size_t bytes, Stream stream) const override;

@@ -13,11 +13,6 @@ namespace {
 /// A smaller tensor gains no speed from 16 bits, unless a tensor core reads it.
 constexpr std::size_t kSmallestNarrowed = 16 << 10;
 
-bool has_results(const Node& node) {
-  return std::ranges::any_of(node.outputs,
-                             [](const Value* output) { return element_count(to_shape(output->shape)) > 0; });
-}
-
 /// Whether the node's input at this position is an operand of a product.
 bool multiplies(const Node& node, std::size_t input) {
   const std::size_t operands = node.as<op::Attention>() != nullptr ? 3 : 2;
@@ -53,12 +48,11 @@ Layer layer_of(const Problem& problem, const Offer& offer) {
     layer.flops += pool.flops;
   }
   layer.precision = offer.precision;
-  const auto is_weights = [](const Operand& operand) { return operand.is_constant(); };
   double weight_bytes = 0;
   for (const auto* operands :
        {&problem.inputs, &problem.epilogue.operands, &problem.pool_epilogue.operands}) {
     for (const Operand& operand : *operands) {
-      weight_bytes += is_weights(operand) ? operand.bytes() : 0;
+      weight_bytes += operand.is_constant() ? operand.bytes() : 0;
     }
   }
   layer.activation_bytes = static_cast<std::size_t>(problem.bytes() - weight_bytes);

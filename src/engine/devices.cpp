@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <charconv>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/shared_library.h"
+#include "base/text.h"
 #include "cpu/backend.h"
 #include "cuda/module/module.h"
 #include "engine/version.h"
@@ -46,11 +46,9 @@ std::optional<int> gpu_number(std::string_view name) {
   if (name == "cuda") {
     return 0;
   }
-  int number = -1;
-  const char* const end = name.data() + name.size();
-  const bool is_whole =
-      name.starts_with(kPrefix) && std::from_chars(name.data() + kPrefix.size(), end, number).ptr == end;
-  return is_whole && number >= 0 ? std::optional(number) : std::nullopt;
+  const std::optional<int> number =
+      name.starts_with(kPrefix) ? number_in<int>(name.substr(kPrefix.size())) : std::nullopt;
+  return number >= 0 ? number : std::nullopt;
 }
 
 }  // namespace

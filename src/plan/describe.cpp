@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/overloaded.h"
 
 namespace strop {
@@ -75,6 +77,10 @@ Layer describe(const Node& node, std::string tactic) {
     layer.activation_bytes += bytes_of(output);
   }
   return layer;
+}
+
+bool has_results(const Node& node) {
+  return std::ranges::any_of(node.outputs, [](const Value* output) { return count_of(*output) > 0; });
 }
 
 std::string signature_of(const Node& node) {
