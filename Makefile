@@ -43,7 +43,7 @@ sanitize races:
 
 cluster: build
 	$(SETUP) test ray
-	$(PYTHON) -m pytest -m slow tests/python/test_ray.py
+	$(PYTHON) -m pytest -m slow tests/python/library/test_ray.py
 
 bench: build
 	$(SETUP) bench

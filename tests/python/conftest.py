@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-import strop
+from folders import BUILD
+from programs import PROBE_SOURCE, compile_plugin, output
 
 # Unless this is set when it is imported, ONNX Runtime reports its use over the network.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -23,7 +24,7 @@ def _keep_out_of_the_users_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def executable():
     """The `strop` of the build folder that the package comes from, or else the installed one."""
-    search = os.pathsep.join([str(Path(strop.__file__).parents[2]), os.environ["PATH"]])
+    search = os.pathsep.join([str(BUILD), os.environ["PATH"]])
     return shutil.which("strop", path=search) or pytest.fail("the strop executable has not been built")
 
 
@@ -68,3 +69,23 @@ def supported_operators(command):
         return set(section.split("`")[1::2])
 
     return names
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """An installation that has been moved."""
+    if not (BUILD / "cmake_install.cmake").exists():
+        pytest.skip("the package does not come from a build folder")
+    folder = tmp_path_factory.mktemp("install")
+    output("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="session")
+def stretch(tmp_path_factory):
+    return compile_plugin("examples/stretch_plugin.c", tmp_path_factory.mktemp("plugin") / "libstretch.so")
+
+
+@pytest.fixture(scope="session")
+def probe(tmp_path_factory):
+    return compile_plugin(PROBE_SOURCE, tmp_path_factory.mktemp("plugin") / "libprobe.so")

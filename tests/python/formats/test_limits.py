@@ -5,12 +5,12 @@ import re
 import resource
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import strop
+from folders import BUILD
 from onnx_models import constant, floats, load, one_node, parse
 from tflite_file import File, table
 
@@ -179,7 +179,7 @@ def test_the_environment_sets_the_memory_limit():
 def test_mutated_files_give_a_result_or_an_error_but_no_crash_or_hang(tmp_path):
     from seed_corpus import write_corpus
 
-    replay = Path(strop.__file__).parents[2] / "fuzz_replay"
+    replay = BUILD / "fuzz_replay"
     if not replay.exists():
         pytest.skip("fuzz_replay is only in a build folder")
     write_corpus(tmp_path)

@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 
 import strop
-from test_reference_networks import model_path
+from real_models import model_path
 from toy_models import HOSTILE_NAME, classifier, identity, named_layers, noise, write_model
 
 QUICKLY = ["--warmUp=0", "--duration=0", "--builderOptimizationLevel=0"]

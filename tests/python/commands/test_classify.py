@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import strop
+from folders import ROOT
 from toy_models import classifier, colour_meter, identity, softmax
 
 COLOURS = ["red", "green", "blue"]
@@ -237,7 +238,7 @@ def test_refusals_say_why(tmp_path, command, line, status, message):
 @pytest.mark.slow
 def test_the_readme_gives_pytorchs_top_five(tmp_path, monkeypatch, published, executable):
     timm = pytest.importorskip("timm")
-    section = (Path(__file__).parents[2] / "README.md").read_text().split("## Classify a photo")[1]
+    section = (ROOT / "README.md").read_text().split("## Classify a photo")[1]
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names)

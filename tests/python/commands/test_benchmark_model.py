@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from test_reference_networks import model_path
+from real_models import model_path
 from toy_models import HOSTILE_NAME, named_layers, noise, write_model
 
 QUICKLY = ["--num_runs=3", "--min_secs=0", "--warmup_min_secs=0"]

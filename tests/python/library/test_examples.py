@@ -4,28 +4,27 @@ import shutil
 import subprocess
 import sys
 import wave
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import strop
+from folders import ROOT
 from onnx_models import oracle
-from test_install import output, prefix  # noqa: F401
-from test_plugins import assert_stretches, stretched_model
-from test_published_models import FOLDERS
-from test_reference_networks import model_path
+from plugin_models import assert_stretches, stretched_model
+from programs import output
+from real_models import FOLDERS, model_path
 from tflite_cases import Activation
 from tflite_file import table
 from tflite_models import Case, LiteRT, bias, state, weights
 from toy_models import noise
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 STRICT = "-Wall -Wextra -Wpedantic -Werror"
 
 
 @pytest.fixture(scope="module")
-def built(prefix, tmp_path_factory):  # noqa: F811
+def built(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     source = shutil.copytree(EXAMPLES, folder / "source")
     settings = [

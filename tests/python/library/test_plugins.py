@@ -1,8 +1,6 @@
 """Custom operators, in each format."""
 
 import pickle
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,47 +9,11 @@ from onnx import numpy_helper
 
 import strop
 from graph_defs import tf
-from onnx_models import floats, one_node, parse
+from onnx_models import floats, one_node
+from plugin_models import X, assert_stretches, content, stretched_model
+from programs import PROBE_SOURCE, compile_plugin
 from tflite_file import File, flex_options
 from write_uff import Graph
-
-ROOT = Path(__file__).parents[2]
-X = floats(2, 5)
-STRETCHED = """stretched (float[N, {length}] x) => (float[N, ?] y) {{
-    bent = Tanh(x)
-    [stretcher] long = local.Stretch<times = {times}, gain = 0.5>(bent)
-    y = Relu(long)
-}}"""
-
-
-def compile_plugin(source, library, *flags):
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", *flags, ROOT / source, "-o", library], check=True
-    )
-    return library
-
-
-@pytest.fixture(scope="module")
-def stretch(tmp_path_factory):
-    return compile_plugin("examples/stretch_plugin.c", tmp_path_factory.mktemp("plugin") / "libstretch.so")
-
-
-@pytest.fixture(scope="module")
-def probe(tmp_path_factory):
-    return compile_plugin("tests/python/probe_plugin.c", tmp_path_factory.mktemp("plugin") / "libprobe.so")
-
-
-def content(text):
-    return parse(text).SerializeToString()
-
-
-def stretched_model(length=5, times=3):
-    return content(STRETCHED.format(length=length, times=times))
-
-
-def assert_stretches(engine, x=X):
-    expected = np.maximum(np.repeat(np.tanh(x), 3, -1) / 2, 0)
-    np.testing.assert_allclose(engine.run({"x": x})["y"], expected, atol=1e-6)
 
 
 def only_result(engine, x=X):
@@ -230,13 +192,13 @@ def test_lower_precisions_and_comparisons_pass_through(stretch, tmp_path):
 
 def test_what_is_no_plugin_is_refused(probe, tmp_path):
     (tmp_path / "text.so").write_text("not a library")
-    source = "tests/python/probe_plugin.c"
+
     cases = {
         "No such file": [tmp_path / "absent.so"],
         "cannot use .*text.so as a plug-in": [tmp_path / "text.so"],
-        "strop_plugin_entry": [compile_plugin(source, tmp_path / "a.so", "-Dstrop_plugin_entry=other")],
-        "version 99 of the interface": [compile_plugin(source, tmp_path / "b.so", "-DABI=99")],
-        "two plug-ins are named 'probe'": [probe, compile_plugin(source, tmp_path / "c.so")],
+        "strop_plugin_entry": [compile_plugin(PROBE_SOURCE, tmp_path / "a.so", "-Dstrop_plugin_entry=other")],
+        "version 99 of the interface": [compile_plugin(PROBE_SOURCE, tmp_path / "b.so", "-DABI=99")],
+        "two plug-ins are named 'probe'": [probe, compile_plugin(PROBE_SOURCE, tmp_path / "c.so")],
     }
     for message, plugins in cases.items():
         with pytest.raises(strop.Error, match=message):

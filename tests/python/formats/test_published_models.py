@@ -1,6 +1,5 @@
 """Trained models in all four formats, against the outputs of each format's own runtime."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,7 @@ import pytest
 from check_cases import check
 
 from onnx_models import assert_same, declare, load, oracle
-
-MODELS = os.environ.get("STROP_TEST_MODELS")
-FOLDERS = sorted(case.parent for case in Path(MODELS).glob("*/case.json")) if MODELS else []
-CHAOTIC = "minifas_dynamic_quant"
+from real_models import CHAOTIC, FOLDERS, MODELS
 
 pytestmark = pytest.mark.skipif(not MODELS, reason="STROP_TEST_MODELS is not set")
 

@@ -3,14 +3,11 @@
 import os
 import re
 import subprocess
-from pathlib import Path
-
-import pytest
 
 import strop
+from folders import BUILD
+from programs import output
 from toy_models import identity
-
-BUILD = Path(strop.__file__).parents[2]
 
 PROGRAM = """
 #include <strop/engine.h>
@@ -26,20 +23,6 @@ int main(int, char** words) {
   }
 }
 """
-
-
-def output(*words, **options):
-    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """An installation that has been moved."""
-    if not (BUILD / "cmake_install.cmake").exists():
-        pytest.skip("the package does not come from a build folder")
-    folder = tmp_path_factory.mktemp("install")
-    output("cmake", "--install", BUILD, "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved")
 
 
 def exports(library):

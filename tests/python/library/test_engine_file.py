@@ -7,12 +7,12 @@ import subprocess
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import strop
+from folders import RELEASED
 from toy_models import (
     assert_matches_oracle,
     careless_names,
@@ -154,7 +154,7 @@ def test_another_instruction_set_plans_again_and_says_so(model, command, executa
 def test_an_engine_of_format_1_still_opens(tmp_path):
     """The fixture was saved from the model below. A later format must still read it as it is."""
     with pytest.warns(UserWarning, match="planned again"):
-        engine = strop.load(Path(__file__).with_name("format_1.engine"))
+        engine = strop.load(RELEASED / "format_1.engine")
     model = classifier(tmp_path / "m.onnx", ("batch", 8, 8, 8), channels=4, classes=4)
     assert_matches_oracle(engine, model, {"x": noise(2, 8, 8, 8)})
     engine.save(tmp_path / "new.engine")

@@ -2,42 +2,22 @@
 
 from collections import Counter
 from functools import cache
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 import strop
-from builder import Builder
 from networks import NETWORKS
+from real_models import model_path
 
 QUICK = ["ssrnet", "h_classifier"]
 WITH_UFF = ["ssrnet", "resnet_dream", "h_classifier"]
-WRITERS = {
-    ".onnx": "write_onnx",
-    ".pb": "write_tensorflow",
-    ".tflite": "write_tensorflow",
-    ".uff": "write_uff",
-}
 CASES = [
     pytest.param(name, suffix, marks=[] if name in QUICK else [pytest.mark.slow])
     for name in NETWORKS
     for suffix in [".pb", ".tflite", ".uff"]
     if suffix != ".uff" or name in WITH_UFF
 ]
-
-
-def model_path(folder, name, suffix):
-    path = folder / "reference" / (name + suffix)
-    if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        builder = Builder()
-        NETWORKS[name](builder)
-        # The GraphDef's writer converts it to TFLite too.
-        import_module(WRITERS[suffix]).write(
-            builder.steps, path.with_suffix(".pb") if suffix == ".tflite" else path
-        )
-    return path
 
 
 @cache

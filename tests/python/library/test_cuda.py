@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,13 +11,13 @@ import pytest
 from check_cases import check, read_case
 
 import strop
+from folders import BUILD
 from networks import NETWORKS
 from onnx_models import floats, load, oracle, parse
-from test_plugins import assert_stretches, content, probe, stretch, stretched_model  # noqa: F401
-from test_published_models import CHAOTIC, FOLDERS
-from test_reference_networks import model_path
+from plugin_models import assert_stretches, content, stretched_model
+from real_models import CHAOTIC, FOLDERS, model_path
 
-COMPILER = Path(strop.__file__).parents[2] / "src" / "cuda" / "compile_kernels"
+COMPILER = BUILD / "src" / "cuda" / "compile_kernels"
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
 DENSE = """dense (float[N, 64] x, float[64, 64] w) => (float[N, 64] y) {
     product = MatMul(x, w)
@@ -211,7 +210,7 @@ def test_the_command_line_reports_the_gpus_times(gpu, generated_models, tmp_path
 
 
 @pytest.mark.parametrize("body", ["y = local.Copy(x)", "a = Abs(x) \n b = local.Copy(a) \n y = Abs(b)"])
-def test_a_plugins_cuda_kernel_runs(body, gpu, probe):  # noqa: F811
+def test_a_plugins_cuda_kernel_runs(body, gpu, probe):
     engine = strop.load(
         content(f"m (float[2, 5] x) => (float[2, 5] y) {{ {body} }}"), plugins=probe, device="cuda"
     )
@@ -221,5 +220,5 @@ def test_a_plugins_cuda_kernel_runs(body, gpu, probe):  # noqa: F811
     assert [layer["tactic"] for layer in layers if layer["type"] == "Copy"] == ["plugin"]
 
 
-def test_a_plugin_without_a_cuda_kernel_runs_on_the_cpu(gpu, stretch):  # noqa: F811
+def test_a_plugin_without_a_cuda_kernel_runs_on_the_cpu(gpu, stretch):
     assert_stretches(strop.load(stretched_model(), plugins=stretch, device="cuda"))

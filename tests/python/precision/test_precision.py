@@ -3,7 +3,6 @@
 import os
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 import strop
+from folders import RELEASED
 from precision_models import (
     ROWS,
     WIDTH,
@@ -124,7 +124,7 @@ def test_an_engine_takes_another_float_precision(path, tmp_path):
 def test_an_engine_of_format_2_is_planned_again_with_its_decisions(path):
     """The fixture is the model below in strict bf16. A later format must still read it as it is."""
     with pytest.warns(UserWarning, match="planned again"):
-        engine = on_device(Path(__file__).with_name("format_2.engine"), guard=False)
+        engine = on_device(RELEASED / "format_2.engine", guard=False)
     assert (engine.precision_report["precision"], fallbacks(engine)) == ("bf16", ["fragile"])
     assert 1e-5 < error_of(engine, cancelling(path, gain=300)) < 0.03
 

@@ -13,12 +13,13 @@ from onnx import helper
 from PIL import Image
 
 import strop
+from folders import RELEASED
 from onnx_models import constant, floats, make_model, weights
 
 # Made by the first release that could calibrate, and never to be made again. The model gives its input back
 # through two layers: `first` doubles it, and `second` halves that.
-FORMAT_1_MODEL = Path(__file__).with_name("calibration_1.onnx")
-FORMAT_1 = Path(__file__).with_name("calibration_1.json")
+FORMAT_1_MODEL = RELEASED / "calibration_1.onnx"
+FORMAT_1 = RELEASED / "calibration_1.json"
 
 PLAIN = {"precision": "int8", "guard": False, "tune": False, "cache": False}
 

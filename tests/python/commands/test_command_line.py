@@ -1,11 +1,11 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import strop
+from folders import ROOT
 from toy_models import careless_names, classifier, identity, noise
 
 
@@ -187,5 +187,5 @@ def test_the_exit_status_tells_failure_from_wrong_usage(tmp_path, command, line,
 
 
 def test_the_page_of_operators_is_current(command):
-    page = Path(__file__).parents[2] / "docs" / "operators.md"
+    page = ROOT / "docs" / "operators.md"
     assert page.read_text() == command("operators").stdout, "run `strop operators > docs/operators.md`"
