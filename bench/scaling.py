@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Shows how the time of a build grows with the size of the graph: import, passes and planning together.
 
-Times are the processor's, of one `strop build` without tuning or caches, less that of a one-node model. The
-exit status is 1 where ten times the nodes take more than 15 times as long.
+Times are the processor's, of `strop build` without tuning or caches: the median of three, less that of a one-node
+model. The exit status is 1 where ten times the nodes take more than 15 times as long.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 GROWTH = 10
 MOST_SLOWDOWN = 15
+ROUNDS = 3
 WIDTH = 8
 
 
@@ -93,8 +95,23 @@ def equal_branches(net: Network, nodes: int) -> list[str]:
     return [net.node("Sum", *(net.node("Exp", "x") for _ in range(nodes)))]
 
 
+def shared_concat(net: Network, nodes: int) -> list[str]:
+    """Many nodes write one tensor, and many read it."""
+    joined = net.node("Concat", *net.branches(nodes // 4), axis=1)
+    return [net.node("ReduceMax", net.node("Mul", joined, net.weights(WIDTH))) for _ in range(nodes // 4)]
+
+
 Shape = Callable[[Network, int], list[str]]
-SHAPES: list[Shape] = [chain, convolutions, fan, many_outputs, shared_value, shared_weights, equal_branches]
+SHAPES: list[Shape] = [
+    chain,
+    convolutions,
+    fan,
+    many_outputs,
+    shared_value,
+    shared_weights,
+    equal_branches,
+    shared_concat,
+]
 
 
 def seconds_of_children() -> float:
@@ -102,14 +119,18 @@ def seconds_of_children() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def seconds_to_run(words: list[str]) -> float:
+    before = seconds_of_children()
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+    return seconds_of_children() - before
+
+
 def seconds_to_build(strop: str, shape: Shape, nodes: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         net, model = Network(), Path(folder, "model.onnx")
         net.save(model, shape(net, nodes))
-        before = seconds_of_children()
         words = [strop, "build", str(model), "-o", f"{folder}/engine", "--tune", "off", "--no-cache"]
-        subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
-        return seconds_of_children() - before
+        return statistics.median(seconds_to_run(words) for _ in range(ROUNDS))
 
 
 def main() -> int:

@@ -1,7 +1,6 @@
 #include "cpu/planner.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "cpu/chain.h"
 #include "cpu/tactics/copy.h"
@@ -45,11 +44,11 @@ class Planner {
       }
     }
     placement_ = place(graph, [&](const Node& node) {
-      const auto found = chosen_.find(&node);
-      return found != chosen_.end() ? found->second.tactic->access : Access::any;
+      const Tactic* tactic = chosen_[&node].tactic;
+      return tactic != nullptr ? tactic->access : Access::any;
     });
     std::erase_if(placement_.work,
-                  [&](const Placed& work) { return work.copies.empty() && !chosen_.contains(work.node); });
+                  [&](const Placed& work) { return work.copies.empty() && !has_results(*work.node); });
   }
 
   std::unique_ptr<Plan> plan() && {
@@ -84,14 +83,14 @@ class Planner {
   std::vector<Layout> layouts_of(const std::vector<Value*>& values) const {
     std::vector<Layout> layouts;
     std::ranges::transform(values, std::back_inserter(layouts),
-                           [&](const Value* value) { return placement_.layouts.at(value); });
+                           [&](const Value* value) { return placement_.layout_of(value); });
     return layouts;
   }
 
   LayerSketch sketch(const Placed& work) const {
     if (work.copies.empty()) {
       return {use_of(layouts_of(work.node->inputs), layouts_of(work.node->outputs)),
-              chosen_.at(work.node).cost.seconds};
+              chosen_[work.node].cost.seconds};
     }
     const auto bytes = static_cast<double>(bytes_moved(work));
     LayerSketch result = {{}, machine_.seconds_to_stream(bytes, bytes)};
@@ -106,7 +105,7 @@ class Planner {
     Job job({node, machine, model_bytes_}, placement_.buffers, store_);
     job.inputs = layouts_of(node.inputs);
     job.outputs = layouts_of(node.outputs);
-    return prepare_layer(*chosen_.at(&node).tactic, job);
+    return prepare_layer(*chosen_[&node].tactic, job);
   }
 
   static PreparedLayer copy_layer(const Placed& work, const Machine& machine) {
@@ -124,7 +123,7 @@ class Planner {
   const Machine& machine_;
   WeightStore& store_;
   double model_bytes_;
-  std::unordered_map<const Node*, Offer> chosen_;
+  SideTable<Node, Offer> chosen_;  ///< with no tactic for a node that has no results
   Placement placement_;
 };
 

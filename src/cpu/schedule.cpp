@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "cpu/backend.h"
 #include "cpu/executor.h"
+#include "plan/producers.h"
 
 namespace strop::cpu {
 namespace {
@@ -29,26 +30,9 @@ class ScheduledPlan final : public Plan {
   std::vector<Bytes> weights_;
 };
 
-/// Notes in each layer's description which layers wrote the buffers that it reads.
-void link_producers(std::vector<PreparedLayer>& layers, std::size_t buffer_count) {
-  std::vector<std::vector<int>> writers(buffer_count);
-  for (int index = 0; index < std::ssize(layers); ++index) {
-    std::vector<int>& producers = layers[index].description.producers;
-    for (const int buffer : layers[index].use.reads) {
-      producers.insert(producers.end(), writers[buffer].begin(), writers[buffer].end());
-    }
-    std::ranges::sort(producers);
-    producers.erase(std::unique(producers.begin(), producers.end()), producers.end());
-    for (const int buffer : layers[index].use.writes) {
-      writers[buffer].push_back(index);
-    }
-  }
-}
-
 }  // namespace
 
 std::unique_ptr<Plan> schedule(std::vector<PreparedLayer> layers, std::vector<Buffer> buffers, int threads) {
-  link_producers(layers, buffers.size());
   std::vector<BufferUse> uses;
   int lanes = 1;
   for (const PreparedLayer& layer : layers) {
@@ -78,6 +62,7 @@ std::unique_ptr<Plan> schedule(std::vector<PreparedLayer> layers, std::vector<Bu
     result.layers.push_back(std::move(layers[index].description));
     weights.insert(weights.end(), layers[index].weights.begin(), layers[index].weights.end());
   }
+  link_producers(result.layers, uses, result.buffers.size());
   if (result.workers > 1) {
     result.lanes = std::move(lane_builder).build();
   }

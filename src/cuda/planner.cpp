@@ -6,6 +6,7 @@
 #include "cuda/tactics/map.h"
 #include "cuda/tactics/table.h"
 #include "plan/describe.h"
+#include "plan/producers.h"
 
 namespace strop::cuda {
 namespace {
@@ -30,11 +31,11 @@ bool bears_rounding(const Node& node, std::size_t input) {
 Memory memory_of(const Buffer& buffer) {
   switch (buffer.kind) {
     case Buffer::Kind::temporary:
-      return {.kind = Memory::Kind::temporary, .bytes = buffer.bytes};
+      return {Memory::Kind::temporary, buffer.dtype, buffer.bytes};
     case Buffer::Kind::constant:
-      return {.kind = Memory::Kind::constant, .bytes = buffer.bytes, .constant = buffer.constant};
+      return {Memory::Kind::constant, buffer.dtype, buffer.bytes, buffer.constant};
     default:
-      return {.kind = Memory::Kind::port, .bytes = buffer.bytes};
+      return {Memory::Kind::port, buffer.dtype, buffer.bytes};
   }
 }
 
@@ -91,21 +92,14 @@ Graph graph_of(const Node& node) {
   return graph;
 }
 
-void find_producers(Outline& outline) {
-  std::vector<std::vector<int>> writers(outline.memories.size());
+/// What the steps of each layer touch.
+std::vector<BufferUse> uses_by_layer(const Outline& outline) {
+  std::vector<BufferUse> uses(outline.layers.size());
   for (const Step& step : outline.steps) {
-    std::vector<int>& producers = outline.layers[step.layer].producers;
-    for (const int memory : step.use.reads) {
-      for (const int writer : writers[memory]) {
-        if (writer != step.layer && std::ranges::count(producers, writer) == 0) {
-          producers.push_back(writer);
-        }
-      }
-    }
-    for (const int memory : step.use.writes) {
-      writers[memory].push_back(step.layer);
-    }
+    std::ranges::copy(step.use.reads, std::back_inserter(uses[step.layer].reads));
+    std::ranges::copy(step.use.writes, std::back_inserter(uses[step.layer].writes));
   }
+  return uses;
 }
 
 }  // namespace
@@ -118,9 +112,6 @@ Planner::Planner(const Graph& graph, const Chip& chip, const PrecisionPolicy& po
   std::erase_if(placement_.work,
                 [](const Placed& work) { return work.copies.empty() && !has_results(*work.node); });
   std::ranges::transform(placement_.buffers, std::back_inserter(memories_), memory_of);
-  for (const auto& [value, layout] : placement_.layouts) {
-    memories_[layout.buffer].dtype = value->dtype;
-  }
   choose_storage();
   // A node that a pool joins runs in the pool's place, where the operands of both are ready.
   std::erase_if(placement_.work, [](const Placed& work) {
@@ -160,12 +151,12 @@ void Planner::choose_storage() {
     }
     const Node& node = *work.node;
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
-      const int memory = placement_.layouts.at(node.inputs[input]).buffer;
+      const int memory = placement_.layout_of(node.inputs[input]).buffer;
       permit(memory, bears_rounding(node, input) ? dtype : DType::f32);
       gains[memory] = gains[memory] || multiplies(node, input);
     }
     for (const Value* output : node.outputs) {
-      permit(placement_.layouts.at(output).buffer, bears_rounding(node, 0) ? dtype : DType::f32);
+      permit(placement_.layout_of(output).buffer, bears_rounding(node, 0) ? dtype : DType::f32);
     }
   }
   for (std::size_t index = 0; index < memories_.size(); ++index) {
@@ -179,7 +170,7 @@ void Planner::choose_storage() {
 }
 
 Operand Planner::operand_of(const Value* value) const {
-  const Layout& layout = placement_.layouts.at(value);
+  const Layout& layout = placement_.layout_of(value);
   Operand operand = {memories_[layout.buffer].dtype, layout, memories_[layout.buffer].kind};
   if (value->constant && value->constant->size() == 1 && value->dtype == DType::f32) {
     operand.literal = value->constant->values<const float>()[0];
@@ -233,7 +224,7 @@ Outline Planner::outline(std::span<const Offer* const> choices, Backend& host) c
       add_host_node(*work.node, host, outline);
     }
   }
-  find_producers(outline);
+  link_producers(outline.layers, uses_by_layer(outline), outline.memories.size());
   return outline;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "graph/infer.h"
 #include "graph/links.h"
 #include "graph/operands.h"
+#include "graph/sorter.h"
 
 namespace strop {
 namespace {
@@ -58,71 +60,14 @@ void release_if_unused(Value* start, Links& links) {
   }
 }
 
-/// Orders nodes by depth-first search, without recursion.
-class Sorter {
- public:
-  Sorter(std::size_t node_count, const std::map<SymbolId, Node*>& binders)
-      : marks_(node_count, Mark::unseen), binders_(binders) {}
-
-  bool has(const Node& node) const { return marks_[node.index] == Mark::placed; }
-  std::vector<Node*> take_order() { return std::move(order_); }
-
-  /// Places `root`, which may be null, after all that it needs.
-  void place(Node* root) {
-    push(root);
-    while (!stack_.empty()) {
-      const auto [node, ready] = stack_.back();
-      stack_.pop_back();
-      if (ready) {
-        marks_[node->index] = Mark::placed;
-        order_.push_back(node);
-      } else if (marks_[node->index] == Mark::unseen) {
-        open(node);
-      }
-    }
-  }
-
- private:
-  enum class Mark : std::uint8_t { unseen, open, placed };
-
-  void push(Node* node) {
-    if (node != nullptr && !has(*node)) {
-      if (marks_[node->index] == Mark::open) {
-        fail("node {} depends on itself", node->name());
-      }
-      stack_.emplace_back(node, false);
-    }
-  }
-
-  void open(Node* node) {
-    marks_[node->index] = Mark::open;
-    stack_.emplace_back(node, true);
-    for (auto input = node->inputs.rbegin(); input != node->inputs.rend(); ++input) {
-      push((*input)->producer);
-    }
-    if (binders_.empty()) {
-      return;
-    }
-    const std::vector<SymbolId> own = symbols_bound_by(node->op);
-    for (const SymbolId symbol : symbols_used_by(*node)) {
-      const auto binder = binders_.find(symbol);
-      if (binder != binders_.end() && std::ranges::count(own, symbol) == 0) {
-        push(binder->second);
-      }
-    }
-  }
-
-  std::vector<Mark> marks_;
-  const std::map<SymbolId, Node*>& binders_;
-  std::vector<std::pair<Node*, bool>> stack_;  ///< each with whether all that it needs is placed
-  std::vector<Node*> order_;
-};
-
 }  // namespace
 
 struct Graph::Storage {
-  std::deque<Node> nodes;
-  std::deque<Value> values;
+  // Nodes lie end to end, as do values, so that a walk through a large graph streams through memory.
+  std::pmr::monotonic_buffer_resource node_memory;
+  std::pmr::monotonic_buffer_resource value_memory;
+  std::pmr::deque<Node> nodes{&node_memory};
+  std::pmr::deque<Value> values{&value_memory};
   std::vector<Node*> dynamic_nodes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -211,9 +156,9 @@ std::vector<Node*> Graph::nodes() const {
     needed.place(state.next->producer);
   }
   Sorter ordered(storage_->nodes.size(), symbol_binders);
-  for (Node& node : storage_->nodes) {
-    if (needed.has(node)) {
-      ordered.place(&node);
+  for (std::size_t index = 0; index < storage_->nodes.size(); ++index) {
+    if (needed.has(index)) {
+      ordered.place(&storage_->nodes[index]);
     }
   }
   return ordered.take_order();

@@ -30,8 +30,11 @@ class Verifier {
       define(state.current);
     }
     for (const Node* node : graph_.nodes()) {
-      with_context(fmt::format("node '{}' ({})", node->name(), name_of(node->op)),
-                   [&] { check_node(*node); });
+      try {
+        check_node(*node);
+      } catch (const std::exception&) {
+        rethrow_with_context(fmt::format("node '{}' ({})", node->name(), name_of(node->op)));
+      }
     }
     for (const Port& output : graph_.outputs()) {
       with_context("output '" + output.name + "'", [&] { ++use(output.value).exports; });

@@ -5,9 +5,9 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <unordered_map>
 #include <unordered_set>
 
+#include "graph/side_table.h"
 #include "passes/program_writer.h"
 #include "passes/query.h"
 #include "passes/rules.h"
@@ -66,8 +66,8 @@ class Grouping {
   /// Where the results of two hosts meet, the later one takes what follows.
   explicit Grouping(const Graph& graph) {
     const std::vector<Node*> nodes = graph.nodes();
-    for (const Node* node : nodes) {
-      positions_.emplace(node, positions_.size());
+    for (std::size_t position = 0; position < nodes.size(); ++position) {
+      positions_[nodes[position]] = position;
     }
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
       if (takes_epilogue(*node)) {
@@ -82,17 +82,12 @@ class Grouping {
   }
 
   const Group* group_ending_in(const Node& node) const {
-    const Group* group = group_of(&node);
+    const Group* group = group_of_[&node];
     return group != nullptr && group->last == &node ? group : nullptr;
   }
 
  private:
-  Group* group_of(const Node* node) const {
-    const auto entry = group_of_.find(node);
-    return entry != group_of_.end() ? entry->second : nullptr;
-  }
-
-  bool is_free(const Node& node) const { return is_programmable(node) && group_of(&node) == nullptr; }
+  bool is_free(const Node& node) const { return is_programmable(node) && group_of_[&node] == nullptr; }
 
   void add_group(Node* host, const std::vector<Node*>& nodes) {
     if (nodes.empty()) {
@@ -111,7 +106,7 @@ class Grouping {
     std::map<std::size_t, Node*> waiting;
     for (const Value* value = host.output(); value->exports == 0; value = nodes.back()->output()) {
       for (Node* user : value->users) {
-        waiting.emplace(positions_.at(user), user);
+        waiting.emplace(positions_[user], user);
       }
       if (waiting.empty()) {
         break;
@@ -132,9 +127,9 @@ class Grouping {
   /// Puts the node in the group that all its users are in, if there is one and it has room.
   bool join_users(Node* node) {
     const Value* value = node->output();
-    Group* group = value->exports == 0 && !value->users.empty() ? group_of(value->users.front()) : nullptr;
+    Group* group = value->exports == 0 && !value->users.empty() ? group_of_[value->users.front()] : nullptr;
     if (group == nullptr || !is_worth_repeating(*node, group->last->output()) ||
-        std::ranges::any_of(value->users, [&](const Node* user) { return group_of(user) != group; })) {
+        std::ranges::any_of(value->users, [&](const Node* user) { return group_of_[user] != group; })) {
       return false;
     }
     group->nodes.push_back(node);
@@ -146,9 +141,9 @@ class Grouping {
     return true;
   }
 
-  std::unordered_map<const Node*, std::size_t> positions_;
+  SideTable<Node, std::size_t> positions_;
   std::deque<Group> groups_;
-  std::unordered_map<const Node*, Group*> group_of_;
+  SideTable<Node, Group*> group_of_;
 };
 
 /// The Cast to bytes that alone reads `x`, if there is one.

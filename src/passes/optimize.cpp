@@ -122,8 +122,9 @@ Graph run_passes(Graph graph, const Log& log, Level level) {
   Rewriter rewriter(graph);
   for (const Pass& pass : kPasses) {
     with_context(fmt::format("pass {}", pass.name), [&] {
+      const std::size_t earlier_rewrites = rewriter.rewrite_count();
       pass.run(rewriter);
-      if (level == Level::whole) {
+      if (level == Level::whole && rewriter.rewrite_count() > earlier_rewrites) {
         verify(graph);
       }
     });
@@ -150,8 +151,12 @@ Graph run_passes(Graph graph, const Log& log, Level level) {
 namespace strop {
 
 Graph optimize(Graph graph, const Log& log) {
+  with_context("the imported graph", [&] { verify(graph); });
   Graph optimized = passes::run_passes(std::move(graph), log, passes::Level::whole);
-  with_context("the passes over subgraphs", [&] { verify(optimized); });
+  const auto has_subgraphs = [](const Node* node) { return !subgraphs_of(node->op).empty(); };
+  if (std::ranges::any_of(optimized.nodes(), has_subgraphs)) {
+    with_context("the passes over subgraphs", [&] { verify(optimized); });
+  }
   return optimized;
 }
 

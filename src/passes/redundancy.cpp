@@ -1,8 +1,12 @@
 #include <algorithm>
+#include <memory>
+#include <memory_resource>
 #include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "graph/folding_budget.h"
+#include "graph/side_table.h"
 #include "passes/query.h"
 #include "passes/rules.h"
 #include "reference/evaluate.h"
@@ -53,9 +57,13 @@ Patch fold_constants(Node& node, Builder& builder) {
 }
 
 /// Small constants go by their content, and other values by their identity.
-std::string key_of(const Value* value) {
+bool goes_by_identity(const Value* value) {
   constexpr std::size_t kMostBytes = 1024;
-  if (!value->constant || value->constant->byte_size() > kMostBytes) {
+  return !value->constant || value->constant->byte_size() > kMostBytes;
+}
+
+std::string key_of(const Value* value) {
+  if (goes_by_identity(value)) {
     return fmt::format("%{};", value->index);
   }
   const Tensor& tensor = *value->constant;
@@ -77,36 +85,58 @@ std::string key_of(const Node& node) {
   return key;
 }
 
+/// Most nodes are the only user of an input, and so have no twin. Such a node is set aside unexamined, until
+/// a merge gives that input another user.
 class NodeMerger {
  public:
-  Patch operator()(Node& node, Builder& /*builder*/) {
+  Patch merge(Node& node) {
     if (!is_pure(node)) {
       return {};
     }
-    const std::string key = key_of(node);
-    Node*& first = first_with_[std::hash<std::string>()(key)];
-    if (first == nullptr || first->released || first == &node || key_of(*first) != key) {
-      first = &node;
+    const auto own = std::ranges::find_if(
+        node.inputs, [](const Value* input) { return input->users.size() == 1 && goes_by_identity(input); });
+    if (own != node.inputs.end()) {
+      set_aside_[*own] = &node;
       return {};
     }
+    for (const Value* input : node.inputs) {
+      if (Node* earlier = std::exchange(set_aside_[input], nullptr);
+          earlier != nullptr && !earlier->released) {
+        first_equal_to(*earlier);
+      }
+    }
+    const Node& first = first_equal_to(node);
     Patch patch;
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      patch.replacements.push_back({node.outputs[i], first->outputs[i]});
+    for (std::size_t i = 0; &first != &node && i < node.outputs.size(); ++i) {
+      patch.replacements.push_back({node.outputs[i], first.outputs[i]});
     }
     return patch;
   }
 
  private:
-  std::unordered_map<std::size_t, Node*> first_with_;  ///< by the hash of its key
+  /// The node itself, which is then noted, if no equal one has been.
+  Node& first_equal_to(Node& node) {
+    const std::string key = key_of(node);
+    Node*& first = first_with_[std::hash<std::string>()(key)];
+    if (first == nullptr || first->released || first == &node || key_of(*first) != key) {
+      first = &node;
+    }
+    return *first;
+  }
+
+  SideTable<Value, Node*> set_aside_;
+  // Freed one by one, the entries would leave holes all over the heap for later nodes to scatter into.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::size_t, Node*> first_with_{&memory_};  ///< by the hash of its key
 };
 
 }  // namespace
 
 Rules redundancy_rules() {
+  const auto merger = std::make_shared<NodeMerger>();
   return {
       {"fold constants", fold_constants},
-
-      {"merge equal nodes", NodeMerger()},
+      {"merge equal nodes", [merger](Node& node, Builder&) { return merger->merge(node); }},
   };
 }
 

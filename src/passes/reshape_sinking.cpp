@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <unordered_map>
 
+#include "graph/side_table.h"
 #include "passes/axes.h"
 #include "passes/query.h"
 #include "passes/rules.h"
@@ -71,7 +71,7 @@ class ReshapeSinker {
     return home;
   }
 
-  std::unordered_map<const Node*, int> depths_;
+  SideTable<Node, int> depths_;
 };
 
 }  // namespace

@@ -200,6 +200,7 @@ bool Rewriter::sweep(const Rules& rules) {
   if (rewrites > 0 || graph_.value_count() > values_at_first) {
     graph_.remove_unused();
   }
+  rewrite_count_ += rewrites;
   return rewrites > 0;
 }
 

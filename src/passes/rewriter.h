@@ -64,6 +64,8 @@ class Rewriter {
   /// Sweeps until nothing changes.
   void settle(const Rules& rules);
 
+  std::size_t rewrite_count() const { return rewrite_count_; }
+
   /// Logs which rules acted, and which declined, since the last report.
   void report(const Log& log);
 
@@ -72,6 +74,7 @@ class Rewriter {
   std::vector<Node*> commit(Node& root, Patch patch, std::size_t first_new_value);
 
   Graph& graph_;
+  std::size_t rewrite_count_ = 0;
   std::map<std::string_view, int> applied_;
   std::set<std::string> declined_;
 };

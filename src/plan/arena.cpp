@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -21,7 +22,15 @@ struct Stretch {
   std::size_t offset = 0;
   std::size_t bytes = 0;
   Progress free_after;
+
+  std::size_t end() const { return offset + bytes; }
 };
+
+Stretch joined(Stretch first, const Stretch& second) {
+  first.bytes += second.bytes;
+  include(first.free_after, second.free_after);
+  return first;
+}
 
 /// A best-fit allocator over a space that grows at its end.
 class FreeList {
@@ -29,54 +38,53 @@ class FreeList {
   std::size_t size() const { return size_; }
 
   Stretch take(std::size_t bytes) {
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-      if (gap->second.bytes >= bytes && (best == gaps_.end() || gap->second.bytes < best->second.bytes)) {
-        best = gap;
-      }
-    }
-    if (best == gaps_.end()) {
-      best = grow_last_gap_to(bytes);
-    }
-    const Stretch gap = best->second;
-    gaps_.erase(best);
+    const auto best = by_size_.lower_bound({bytes, 0});
+    Stretch gap = best != by_size_.end() ? remove(gaps_.find(best->second)) : grow_by_at_most(bytes);
     if (gap.bytes > bytes) {
-      gaps_[gap.offset + bytes] = {gap.offset + bytes, gap.bytes - bytes, gap.free_after};
+      add({gap.offset + bytes, gap.bytes - bytes, gap.free_after});
     }
-    return {gap.offset, bytes, gap.free_after};
+    return {gap.offset, bytes, std::move(gap.free_after)};
   }
 
-  void give_back(const Stretch& stretch) {
-    const auto gap = gaps_.emplace(stretch.offset, stretch).first;
-    merge_with_next(gap);
-    if (gap != gaps_.begin()) {
-      merge_with_next(std::prev(gap));
+  void give_back(Stretch stretch) {
+    if (const auto next = gaps_.find(stretch.end()); next != gaps_.end()) {
+      stretch = joined(std::move(stretch), remove(next));
     }
+    if (const auto previous = gap_ending_at(stretch.offset); previous != gaps_.end()) {
+      stretch = joined(remove(previous), stretch);
+    }
+    add(std::move(stretch));
   }
 
  private:
   using Gaps = std::map<std::size_t, Stretch>;
 
-  Gaps::iterator grow_last_gap_to(std::size_t bytes) {
-    if (gaps_.empty() || gaps_.rbegin()->first + gaps_.rbegin()->second.bytes != size_) {
-      gaps_[size_] = {size_, 0, {}};
-    }
-    const auto last = std::prev(gaps_.end());
-    last->second.bytes = bytes;
-    size_ = last->first + bytes;
-    return last;
+  void add(Stretch gap) {
+    by_size_.emplace(gap.bytes, gap.offset);
+    gaps_.emplace(gap.offset, std::move(gap));
   }
 
-  void merge_with_next(Gaps::iterator gap) {
-    const auto next = std::next(gap);
-    if (next != gaps_.end() && gap->first + gap->second.bytes == next->first) {
-      gap->second.bytes += next->second.bytes;
-      include(gap->second.free_after, next->second.free_after);
-      gaps_.erase(next);
-    }
+  Stretch remove(Gaps::iterator gap) {
+    by_size_.erase({gap->second.bytes, gap->first});
+    return std::move(gaps_.extract(gap).mapped());
   }
 
-  Gaps gaps_;
+  Gaps::iterator gap_ending_at(std::size_t offset) {
+    const auto next = gaps_.lower_bound(offset);
+    return next != gaps_.begin() && std::prev(next)->second.end() == offset ? std::prev(next) : gaps_.end();
+  }
+
+  /// A stretch of `bytes` at the end of the space, which takes in the gap that was there.
+  Stretch grow_by_at_most(std::size_t bytes) {
+    const auto last = gap_ending_at(size_);
+    Stretch stretch = last != gaps_.end() ? remove(last) : Stretch{size_, 0, {}};
+    stretch.bytes = bytes;
+    size_ = stretch.end();
+    return stretch;
+  }
+
+  Gaps gaps_;                                              ///< by offset
+  std::set<std::pair<std::size_t, std::size_t>> by_size_;  ///< the size and offset of each gap
   std::size_t size_ = 0;
 };
 

@@ -1,8 +1,9 @@
 #include "plan/branches.h"
 
 #include <algorithm>
-
 #include <numeric>
+
+#include "plan/producers.h"
 
 namespace strop {
 namespace {
@@ -28,6 +29,7 @@ class BranchPlanner {
     std::vector<std::vector<int>> writers(buffers.size());
     for (int layer = 0; layer < std::ssize(layers); ++layer) {
       last_reader_[layer] = static_cast<int>(layers.size());
+      std::vector<int> written = layers[layer].use.writes;
       for (const int buffer : layers[layer].use.reads) {
         last_input_reader_ = buffers[buffer].kind == Buffer::Kind::input ? layer : last_input_reader_;
         for (const int writer : writers[buffer]) {
@@ -36,8 +38,13 @@ class BranchPlanner {
           edges_[layer].push_back({writer, kSecondsToMeet + share / kBytesPerSecondBetweenLanes});
           last_reader_[writer] = layer;
         }
+        // Later readers wait for this one, and so for all of the writers.
+        if (writers[buffer].size() > kMostLinkedWriters) {
+          writers[buffer].clear();
+          written.push_back(buffer);
+        }
       }
-      for (const int buffer : layers[layer].use.writes) {
+      for (const int buffer : written) {
         writers[buffer].push_back(layer);
       }
     }

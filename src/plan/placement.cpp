@@ -86,11 +86,11 @@ class Placer {
   Layout new_buffer(const Value& value, Buffer::Kind kind) {
     const Shape shape = to_shape(value.shape);
     result_.buffers.push_back({kind, static_cast<std::size_t>(element_count(shape)) * size_of(value.dtype),
-                               value.constant.value_or(Tensor())});
+                               value.constant.value_or(Tensor()), value.dtype});
     return Layout::dense(static_cast<int>(result_.buffers.size()) - 1, shape);
   }
 
-  bool is_placed(const Value& value) const { return result_.layouts.contains(&value); }
+  bool is_placed(const Value& value) const { return result_.layouts[&value].has_value(); }
 
   /// The value's layout; one that has none yet gets a buffer of its own.
   const Layout& layout_of(const Value& value) {
@@ -98,7 +98,7 @@ class Placer {
       const Buffer::Kind kind = value.constant ? Buffer::Kind::constant : Buffer::Kind::temporary;
       result_.layouts[&value] = new_buffer(value, kind);
     }
-    return result_.layouts.at(&value);
+    return result_.layout_of(&value);
   }
 
   void place_ports() {
@@ -143,11 +143,11 @@ class Placer {
     if (!std::ranges::all_of(concat.inputs, [&](const Value* part) { return is_placed(*part); })) {
       return std::nullopt;
     }
-    Layout whole = result_.layouts.at(concat.inputs[0]);
+    Layout whole = result_.layout_of(concat.inputs[0]);
     whole.shape = to_shape(concat.output()->shape);
     const bool adjacent = std::ranges::equal(parts_of(concat, whole), concat.inputs,
                                              [&](const Layout& share, const Value* part) {
-                                               return share.coincides_with(result_.layouts.at(part));
+                                               return share.coincides_with(result_.layout_of(part));
                                              });
     return adjacent ? std::optional(whole) : std::nullopt;
   }

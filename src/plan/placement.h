@@ -2,10 +2,10 @@
 
 #include <functional>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/side_table.h"
 #include "plan/layout.h"
 
 namespace strop {
@@ -17,6 +17,7 @@ struct Buffer {
   Kind kind = Kind::temporary;
   std::size_t bytes = 0;
   Tensor constant = {};
+  DType dtype = DType::f32;  ///< of the tensors that `place` put here
 };
 
 /// Elements that have to be moved, between layouts of one shape.
@@ -35,8 +36,10 @@ struct Placed {
 struct Placement {
   /// The inputs and states come first, and then the outputs and next states, in the graph's order.
   std::vector<Buffer> buffers;
-  std::unordered_map<const Value*, Layout> layouts;
+  SideTable<Value, std::optional<Layout>> layouts;
   std::vector<Placed> work;
+
+  const Layout& layout_of(const Value* value) const { return layouts[value].value(); }
 };
 
 /// What the kernels of a node can take for its inputs and outputs.

@@ -35,6 +35,18 @@ TEST(Redundancy, MergesEqualNodesWithEqualConstants) {
               ElementsAre("(add)", "Softmax"));
 }
 
+TEST(Redundancy, MergesLongEqualChains) {
+  constexpr int kLength = 200;
+  Network net;
+  Value* left = net.input({2, 3});
+  Value* right = left;
+  for (int link = 0; link < kLength; ++link) {
+    left = net.softmax(left, link % 2);
+    right = net.softmax(right, link % 2);
+  }
+  EXPECT_THAT(net.optimized({left, right}), testing::Contains("Softmax").Times(kLength));
+}
+
 TEST(Redundancy, NeverMergesRandomNumbers) {
   Network net;
   Value* difference = net.subtract(net.random({4}, true), net.random({4}, true));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -21,6 +22,8 @@ class Scope {
     const Plugins& plugins;
     bool inputs_are_fixed = true;  ///< no size of the model's inputs is open
     std::int64_t nodes_lowered = 0;
+    /// Keeps the names from among the graph's nodes, where they would leave holes.
+    std::pmr::unsynchronized_pool_resource name_memory = {};
   };
 
   /// The scope of the model's main graph.
@@ -59,7 +62,7 @@ class Scope {
   /// Within a function: the attributes of the call, and the call's name with a slash.
   Attributes arguments_;
   std::string prefix_;
-  std::unordered_map<std::string_view, Operand> operands_;
+  std::pmr::unordered_map<std::string_view, Operand> operands_{&shared_.name_memory};
   Reservation sequences_;  ///< each name has its own copy
 };
 
