@@ -8,7 +8,6 @@ ONNX Runtime's static quantisation gets the same samples, a scale for each chann
 from __future__ import annotations
 
 import argparse
-import os
 import statistics
 import sys
 import time
@@ -23,10 +22,8 @@ import numpy as np
 import natural_inputs
 import strop
 from natural_inputs import Split
-from runtimes import Array, Feeds
-
-# Unless this is set when it is imported, ONNX Runtime reports its use over the network.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+from quantized import quantize_statically
+from runtimes import Array, Feeds, onnxruntime_session
 
 PEER_METHODS = ("MinMax", "Percentile", "Entropy")
 OPSET = 17  # An old one has no scales by channel.
@@ -113,29 +110,14 @@ def score(answers: Array, truth: Array) -> Score:
 
 def quantized_by_peer(task: Task, method: str, path: Path) -> Path:
     import onnx
-    from onnxruntime import quantization
 
-    class Reader:
-        """Gives the samples in parts, which bounds memory, and lets their shapes differ."""
-
-        def __len__(self) -> int:
-            return len(task.feeds.calibration)
-
-        def set_range(self, start_index: int, end_index: int) -> None:
-            self.rest = iter(task.feeds.calibration[start_index:end_index])
-
-        def get_next(self) -> Feeds | None:
-            return next(self.rest, None)
-
-    quantization.quantize_static(
+    quantize_statically(
         onnx.version_converter.convert_version(onnx.load(task.model), OPSET),
         path,
-        Reader(),
-        per_channel=True,
-        activation_type=quantization.QuantType.QUInt8,
-        calibrate_method=quantization.CalibrationMethod[method],
+        task.feeds.calibration,
         # Quantising a transformer's other operators, as is the default, ruins it.
-        op_types_to_quantize=None if task.classifies else ["MatMul"],
+        operators=None if task.classifies else ["MatMul"],
+        method=method,
         extra_options={"CalibStridedMinMax": 1, "MatMulConstBOnly": True},
     )
     return path
@@ -143,15 +125,11 @@ def quantized_by_peer(task: Task, method: str, path: Path) -> Path:
 
 def peer_answers(task: Task, method: str | None, kept: Path) -> Array:
     """Of the model as it is, or as a method quantises it. They are computed once, and kept in a folder."""
-    import onnxruntime
-
     path = kept / f"{method or 'fp32'}.npy"
     if not path.exists():
         kept.mkdir(parents=True, exist_ok=True)
         model = quantized_by_peer(task, method, path.with_suffix(".onnx")) if method else task.model
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        session = onnxruntime_session(model, 1)
         np.save(path, [answer_in(session.run(None, feeds)[0]) for feeds in task.feeds.test])
     answers: Array = np.load(path)
     return answers

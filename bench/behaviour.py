@@ -16,7 +16,7 @@ import numpy as np
 import strop
 from runtimes import Call, Shapes, shapes_of, usual_feeds
 from startup import isolated, peak_megabytes
-from versus import median_milliseconds
+from timing import median_seconds
 
 SECONDS = 0.5
 
@@ -41,8 +41,8 @@ def mean_milliseconds(call: Call) -> float:
 def pool_figures(paths: list[Path]) -> Iterator[str]:
     cores = len(os.sched_getaffinity(0))
     calls = [caller(path, cores) for path in paths]
-    apart = sum(median_milliseconds([call], SECONDS) for call in calls)
-    in_turn = median_milliseconds([lambda: [y for call in calls for y in call()]], SECONDS)
+    apart = sum(median_seconds([call], SECONDS) for call in calls)
+    in_turn = median_seconds([lambda: [y for call in calls for y in call()]], SECONDS)
     yield f"{len(paths)} engines in turn, over the sum of their times: {in_turn / apart:.2f}"
 
     time.sleep(0.005)
@@ -64,7 +64,7 @@ def pool_figures(paths: list[Path]) -> Iterator[str]:
 
 
 def time_and_memory(path: Path, shapes: Shapes) -> tuple[float, float]:
-    return median_milliseconds([caller(path, 1, shapes)], SECONDS), peak_megabytes()
+    return 1e3 * median_seconds([caller(path, 1, shapes)], SECONDS), peak_megabytes()
 
 
 def growth_figures(path: Path, axis: int) -> str:

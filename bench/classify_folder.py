@@ -19,9 +19,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+
+from runtimes import onnxruntime_session
 
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 STD = np.array([0.229, 0.224, 0.225], np.float32)
@@ -57,9 +58,7 @@ def prepare(path: Path) -> NDArray[np.float32]:
 
 
 def open_peer(model: Path, folder: Path, workers: int, threads: int) -> Callable[[], TopFives]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime_session(model, threads)
 
     def top_five(path: Path) -> list[int]:
         scores = session.run(None, {session.get_inputs()[0].name: prepare(path)})[0][0]

@@ -8,21 +8,19 @@ import re
 import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
-from numpy.typing import NDArray
 
 import strop
 from operator_cases import Case, Operand, all_cases
+from runtimes import Array, Feeds, onnxruntime_session
+from timing import median_seconds
 
-Feeds = dict[str, NDArray[Any]]
 ROUNDS = 2
 SECONDS_A_ROUND = 0.02
 TOLERANCE = 1e-4
@@ -80,21 +78,12 @@ def write_model(case: Case, path: Path) -> Feeds:
     return feeds
 
 
-def median_seconds(run: Callable[..., object], *arguments: object) -> float:
-    times: list[float] = []
-    deadline = time.perf_counter() + SECONDS_A_ROUND
-    while (start := time.perf_counter()) < deadline or len(times) < 4:
-        run(*arguments)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
-
-
-def norm(values: NDArray[Any]) -> float:
+def norm(values: Array) -> float:
     """Not NumPy's own, whose BLAS threads would go on spinning through the next timing."""
     return float(np.sqrt(np.square(values, dtype=float).sum()))
 
 
-def check(case: Case, actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]]) -> None:
+def check(case: Case, actual: Sequence[Array], expected: Sequence[Array]) -> None:
     for ours, theirs in zip(actual, expected, strict=True):
         allowed = TOLERANCE * norm(theirs) if theirs.dtype.kind == "f" else 0
         alike = ours.shape == theirs.shape and ours.dtype == theirs.dtype
@@ -104,13 +93,11 @@ def check(case: Case, actual: Sequence[NDArray[Any]], expected: Sequence[NDArray
 
 def measure(case: Case, path: Path, feeds: Feeds, threads: int) -> Row:
     engine = strop.load(path, threads=threads, cache=False)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
     ours, theirs = [], []
     for _ in range(ROUNDS):
-        ours.append(median_seconds(engine.run, feeds))
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        theirs.append(median_seconds(session.run, None, feeds))
+        ours.append(median_seconds([partial(engine.run, feeds)], SECONDS_A_ROUND))
+        session = onnxruntime_session(path, threads)
+        theirs.append(median_seconds([partial(session.run, None, feeds)], SECONDS_A_ROUND))
         expected = session.run(None, feeds)
         del session  # whose threads would go on spinning in strop's turn
     check(case, list(engine.run(feeds).values()), expected)

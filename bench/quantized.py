@@ -11,47 +11,76 @@ from __future__ import annotations
 import argparse
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from onnxruntime import quantization
 
 from runtimes import Array, Feeds, usual_feeds
 
 SAMPLES = 4
 
 
-class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
-    """The case's inputs, and others with the same elements in another order."""
+class Reader:
+    """Gives ONNX Runtime the samples: all, or in parts, which bounds memory and lets their shapes differ."""
 
-    def __init__(self, model: Path) -> None:
-        random = np.random.default_rng(0)
+    def __init__(self, samples: Sequence[Feeds]) -> None:
+        self.samples = samples
+        self.rest = iter(samples)
 
-        def shuffled(x: Array) -> Array:
-            return random.permutation(x.ravel()).reshape(x.shape)
+    def __len__(self) -> int:
+        return len(self.samples)
 
-        usual = usual_feeds(model)
-        self.left = [usual, *({name: shuffled(x) for name, x in usual.items()} for _ in range(SAMPLES - 1))]
+    def set_range(self, start_index: int, end_index: int) -> None:
+        self.rest = iter(self.samples[start_index:end_index])
 
     def get_next(self) -> Feeds | None:
-        return self.left.pop() if self.left else None
+        return next(self.rest, None)
 
 
-def static(source: Path, target: Path, operators: list[str] | None = None) -> None:
-    """Puts QuantizeLinear and DequantizeLinear around these operators, or around all."""
+def quantize_statically(
+    model: Any,
+    target: Path,
+    samples: Sequence[Feeds],
+    operators: list[str] | None,
+    method: str = "MinMax",
+    **options: Any,
+) -> None:
+    """Puts QuantizeLinear and DequantizeLinear around these operators of a file or a ModelProto, or all."""
+    from onnxruntime import quantization
+
     quantization.quantize_static(
-        source,
+        model,
         target,
-        Samples(source),
+        Reader(samples),
         op_types_to_quantize=operators,
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
+        calibrate_method=quantization.CalibrationMethod[method],
+        **options,
     )
 
 
+def samples_for(model: Path) -> list[Feeds]:
+    """The case's inputs, and others with the same elements in another order."""
+    random = np.random.default_rng(0)
+
+    def shuffled(x: Array) -> Array:
+        return random.permutation(x.ravel()).reshape(x.shape)
+
+    usual = usual_feeds(model)
+    return [usual, *({name: shuffled(x) for name, x in usual.items()} for _ in range(SAMPLES - 1))]
+
+
+def static(source: Path, target: Path, operators: list[str] | None = None) -> None:
+    quantize_statically(source, target, samples_for(source), operators)
+
+
 def dynamic(source: Path, target: Path) -> None:
+    from onnxruntime import quantization
+
     quantization.quantize_dynamic(source, target, per_channel=True)
 
 

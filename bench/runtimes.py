@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# Unless these are set when they are imported, ONNX Runtime and OpenVINO report their use over the network.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", CI="true")
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
@@ -58,12 +62,16 @@ def open_strop(setup: Setup) -> Bind:
     return bind
 
 
-def open_onnxruntime(setup: Setup) -> Bind:
+def onnxruntime_session(path: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = setup.threads, 3
-    session = onnxruntime.InferenceSession(setup.path, options, ["CPUExecutionProvider"])
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def open_onnxruntime(setup: Setup) -> Bind:
+    session = onnxruntime_session(setup.path, setup.threads)
     return lambda feeds: lambda: session.run(None, feeds)
 
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Shows how the time of a build grows with the size of the graph: import, passes and planning together.
 
-Times are the processor's, of `strop build` without tuning or caches: the median of three, less that of a one-node
-model. The exit status is 1 where ten times the nodes take more than 15 times as long.
+Times are the processor's, of `strop build` without tuning or caches: the median of three, less that of
+a one-node model. The exit status is 1 where ten times the nodes take more than 15 times as long.
 """
 
 from __future__ import annotations

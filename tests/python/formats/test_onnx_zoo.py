@@ -1,11 +1,6 @@
-"""Real exports against ONNX Runtime. They need PyTorch, torchvision, transformers and the network.
-
-STROP_ZOO names a folder that keeps the exports from one run to the next.
-"""
+"""Real exports against ONNX Runtime. They need PyTorch, torchvision, transformers and the network."""
 
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -38,10 +33,9 @@ EXPORTS += [(name, "dynamo") for name in BOTH_EXPORTERS]
 
 
 @pytest.fixture(scope="module")
-def export(tmp_path_factory):
+def export(generated_models):
     zoo = pytest.importorskip("zoo")
-    folder = Path(os.environ.get("STROP_ZOO") or tmp_path_factory.mktemp("zoo"))
-    return lambda name, exporter: zoo.export(name, folder, exporter)
+    return lambda name, exporter: zoo.export(name, generated_models / "zoo", exporter)
 
 
 def assert_close(results, expected):
