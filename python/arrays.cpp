@@ -93,7 +93,14 @@ nb::object to_dense_array(nb::handle object, DType preferred) {
   nb::object array = convert_to_array(object, nullptr);
   const bool fits =
       PyArray_ISINTEGER(as_array(array)) || (PyArray_ISFLOAT(as_array(array)) && is_float(preferred));
-  return is_untyped(object) && fits ? convert_to_array(object, new_descriptor(preferred)) : array;
+  if (!is_untyped(object) || !fits || dtype_of_array(array) == preferred) {
+    return array;
+  }
+  // NumPy refuses one of Python's integers that is out of range, but lets its own wrap around.
+  nb::object converted = convert_to_array(object, new_descriptor(preferred));
+  const bool is_exact = is_float(preferred) ||
+                        nb::cast<bool>(nb::module_::import_("numpy").attr("array_equal")(array, converted));
+  return is_exact ? converted : array;
 }
 
 std::optional<Tensor> borrow_tensor(nb::handle array) {
@@ -105,13 +112,15 @@ std::optional<Tensor> borrow_tensor(nb::handle array) {
   return Tensor(*dtype, Shape(sizes, sizes + PyArray_NDIM(as_array(array))), PyArray_DATA(as_array(array)));
 }
 
+nb::capsule owner_of(Tensor tensor) {
+  return {new Tensor(std::move(tensor)), [](void* kept) noexcept { delete static_cast<Tensor*>(kept); }};
+}
+
 nb::object to_array(Tensor tensor) {
   nb::object array =
       checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(tensor.dtype()), tensor.rank(),
                                    tensor.shape().data(), nullptr, tensor.data(), NPY_ARRAY_CARRAY, nullptr));
-  nb::capsule owner(new Tensor(std::move(tensor)),
-                    [](void* kept) noexcept { delete static_cast<Tensor*>(kept); });
-  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) {
+  if (PyArray_SetBaseObject(as_array(array), owner_of(std::move(tensor)).release().ptr()) < 0) {
     throw nb::python_error();
   }
   return array;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <string>
 #include <utility>
 
 #include "dlpack.h"
@@ -19,11 +18,11 @@ std::vector<nb::str> names_of(const std::vector<TensorInfo>& ports) {
   return names;
 }
 
+}  // namespace
+
 std::string text_of(nb::handle object) {
   return nb::str(object).c_str();
 }
-
-}  // namespace
 
 nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
@@ -76,8 +75,8 @@ Tensor CallAdapter::borrow_input(std::size_t index, nb::handle object, Arguments
   const nb::object& array = arguments.arrays.emplace_back(to_dense_array(object, input.dtype));
   std::optional<Tensor> tensor = borrow_tensor(array);
   if (!tensor) {
-    const nb::object dtype = array.attr("dtype");
-    ports_->refuse(fmt::format("input '{}' is {}, not {}", input.name, text_of(dtype), name_of(input.dtype)));
+    ports_->refuse(fmt::format("input '{}' is {}, not {}", input.name, text_of(array.attr("dtype")),
+                               name_of(input.dtype)));
   }
   return std::move(*tensor);
 }

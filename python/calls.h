@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +11,9 @@
 #include "interrupts.h"
 
 namespace strop::python {
+
+/// As Python's `str` gives it.
+std::string text_of(nb::handle object);
 
 /// Text from a model, which need not be valid UTF-8.
 nb::str to_str(std::string_view text);

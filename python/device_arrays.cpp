@@ -6,6 +6,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "calls.h"
 #include "dlpack.h"
 #include "interrupts.h"
 
@@ -66,8 +67,7 @@ nb::object export_array(const DeviceArray& self, std::optional<std::intptr_t> st
   }
   const Tensor& tensor = self.tensor;
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const nb::capsule owner(new Tensor(tensor), [](void* kept) noexcept { delete static_cast<Tensor*>(kept); });
-  return nb::cast(nb::ndarray<>(tensor.data(), shape.size(), shape.data(), owner, nullptr,
+  return nb::cast(nb::ndarray<>(tensor.data(), shape.size(), shape.data(), owner_of(tensor), nullptr,
                                 dlpack_type(tensor.dtype()), nb::device::cuda::value,
                                 self.accelerator->ordinal()));
 }
@@ -90,7 +90,7 @@ nb::object enqueue(Context& context, const Network& network, nb::handle inputs, 
   const Ports& ports = network.ports();
   NamedTensors named;
   for (const nb::handle key : inputs) {
-    const std::string name = nb::str(key).c_str();
+    const std::string name = text_of(key);
     named[name] =
         borrow_from_device(inputs[key], ports.inputs[ports.input_index(name)], accelerator.ordinal(), stream);
   }

@@ -22,6 +22,7 @@
 #include "queries.h"
 #include "report/json.h"
 #include "report/precision.h"
+#include "report/table.h"
 #include "strop/engine.h"
 #include "strop/memory.h"
 
@@ -71,7 +72,9 @@ nb::tuple load(nb::handle model, const Options& given, nb::handle samples, bool 
   std::vector<std::string> warnings;
   options.warn = [&](std::string_view message) { warnings.emplace_back(message); };
   if (verbose) {
-    options.log = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+    options.log = [](std::string_view line) {
+      fmt::print(stderr, "{}\n", printable_lines(std::string(line)));
+    };
   }
   const bool is_content = nb::isinstance<nb::bytes>(model);
   const nb::bytes content = is_content ? nb::borrow<nb::bytes>(model) : nb::bytes("");

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "base/error.h"
+#include "calls.h"
 #include "interrupts.h"
 #include "measure/benchmark.h"
 #include "report/precision.h"
@@ -13,11 +14,12 @@ namespace {
 NamedTensors copies_of(nb::handle arrays) {
   NamedTensors named;
   for (const nb::handle key : arrays) {
-    const std::string name = nb::str(key).c_str();
+    const std::string name = text_of(key);
     const nb::object array = to_dense_array(arrays[key], DType::f32);
     const std::optional<Tensor> tensor = borrow_tensor(array);
     if (!tensor) {
-      fail("the array '{}' is {}, which no model takes", name, nb::str(array.attr("dtype")).c_str());
+      fail("{} is an array of {}, which no model takes; give arrays of numbers",
+           name.empty() ? "a sample" : "'" + name + "'", text_of(array.attr("dtype")));
     }
     named[name] = tensor->clone();
   }

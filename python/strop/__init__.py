@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _native, ort
+from . import _native, _options, ort
 from ._native import (
     Context,
     DeviceArray,
@@ -35,15 +35,6 @@ if TYPE_CHECKING:
     _Sample: TypeAlias = Mapping[str, ArrayLike] | ArrayLike
     _Samples: TypeAlias = str | os.PathLike[str] | Mapping[str, ArrayLike] | Iterable[_Sample]
 
-_ANY_SIZE = -1
-
-
-def _spell(name: str, value: str | float | Iterable[float] | None) -> str:
-    """An option of a recipe, as the command line takes it."""
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return ("x" if name == "size" else ",").join(map(str, value))
-    return "none" if value is None else str(value)
-
 
 def _each_sample(samples: Mapping[str, ArrayLike] | Iterable[_Sample]) -> Iterator[Mapping[str, ArrayLike]]:
     """A model's only input goes under the empty name."""
@@ -59,8 +50,8 @@ def load(
     outputs: Sequence[str] | None = None,
     signature: str | None = None,
     plugins: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
-    recipe: str | Mapping[str, str | float | Iterable[float] | None] | None = None,
-    labels: str | os.PathLike[str] | Sequence[str] | None = None,
+    recipe: _options.Recipe | None = None,
+    labels: _options.Labels | None = None,
     scores: str | None = None,
     threads: int | None = None,
     precision: str = "fp32",
@@ -94,7 +85,8 @@ def load(
         plugins: Libraries of custom operators. An engine file needs its own again.
         recipe: How `preprocess` and `classify` prepare a picture: a name such as "imagenet", or a dict of
             recipe, size, crop, filter, channels, scale, mean and std. A saved engine keeps it.
-        labels: A file with the name of a class on each line, or a list of them. A saved engine keeps them.
+        labels: A file with the name of a class on each line, a list of them, or a dict between names and
+            indices. A saved engine keeps them.
         scores: "logits" or "probabilities". By default, the output's last operator tells.
         threads: The most threads that a run uses. By default, every core the process may use.
         precision: What layers may use where it is quicker: "fp32", "tf32", "bf16", "fp16", "int8", a pair
@@ -106,7 +98,8 @@ def load(
             precise. `Engine.precision_report` tells what was done.
         tolerance: The relative error that the guard allows each output. Each precision has a default.
         samples: Typical inputs, for the guard and for int8's calibration: a folder of pictures, .npy or
-            .npz files, or an iterable of what `run` takes. A model of one input also takes bare arrays.
+            .npz files, or an iterable of what `run` takes. For a model of one input, the items
+            may be bare arrays.
         calibration_method: "minmax", "percentile", "entropy" or, by default, "mse".
         calibration: A file of int8's ranges: one that Strop saved, or TensorRT's calibration cache.
         save_calibration: Where to write the ranges.
@@ -118,48 +111,37 @@ def load(
         workspace_limit: The most scratch memory that one layer may use, in bytes.
         cache: Whether engines and timings are kept in the user's cache folder.
         timing_cache: A file of timings to read and update instead of the cache folder's.
-        verbose: Tells the story of the build on standard error.
+        verbose: Logs each step of the build on standard error.
 
     Raises:
         Error: The message gives the cause and the remedy.
         KeyboardInterrupt: Ctrl-C stops the build.
     """
-    options = _native.Options()
-    options.shapes = {
-        name: [_ANY_SIZE if size is None or isinstance(size, str) else size for size in shape]
-        for name, shape in (shapes or {}).items()
-    }
-    options.ranges = {name: _native.ShapeRange(*bounds) for name, bounds in (ranges or {}).items()}
-    options.outputs = [outputs] if isinstance(outputs, str) else list(outputs or ())
-    options.signature = signature or ""
-    libraries = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
-    options.plugins = [os.path.abspath(library) for library in libraries]
-    options.threads = threads or 0
-    options.precision = precision
-    options.strict_precision = strict_precision
-    options.layer_precisions = [_native.LayerPrecision(*entry) for entry in (layer_precisions or {}).items()]
-    options.guard = guard
-    options.tolerance = tolerance
-    options.calibration_method = calibration_method or ""
-    options.calibration = calibration or ""
-    options.save_calibration = save_calibration or ""
-    options.timing_only = timing_only
-    options.device = device
-    options.seed = seed
-    options.tune = tune
-    options.cache = cache
-    options.timing_cache = timing_cache or ""
-    steps = {"recipe": recipe} if isinstance(recipe, str) else recipe or {}
-    options.metadata = _native.expand_recipe({name: _spell(name, value) for name, value in steps.items()})
-    if labels is not None:
-        names = _native.read_labels(labels) if isinstance(labels, str | os.PathLike) else list(labels)
-        options.metadata |= _native.labels_as_metadata(names)
-    if scores is not None:
-        options.metadata |= {"scores": scores}
-    if tune_budget is not None:
-        options.tune_budget = tune_budget
-    if workspace_limit is not None:
-        options.workspace_limit = workspace_limit
+    options = _options.make(
+        shapes=shapes,
+        ranges=ranges,
+        outputs=outputs,
+        signature=signature,
+        plugins=plugins,
+        threads=threads,
+        precision=precision,
+        strict_precision=strict_precision,
+        layer_precisions=layer_precisions,
+        guard=guard,
+        tolerance=tolerance,
+        calibration_method=calibration_method,
+        calibration=calibration,
+        save_calibration=save_calibration,
+        timing_only=timing_only,
+        device=device,
+        seed=seed,
+        tune=tune,
+        tune_budget=tune_budget,
+        workspace_limit=workspace_limit,
+        cache=cache,
+        timing_cache=timing_cache,
+    )
+    options.metadata = _options.metadata(recipe, labels, scores)
     stream = None
     if isinstance(samples, str | os.PathLike):
         options.sample_path = samples

@@ -19,7 +19,7 @@ namespace {
 
 [[noreturn]] void fail_with_errno(std::string_view action, const std::filesystem::path& path) {
   const std::string reason = std::generic_category().message(errno);
-  fail("cannot {} {}: {}", action, path.string(), reason);
+  fail("cannot {} {}: {}", action, path.empty() ? "a file with an empty name" : path.string(), reason);
 }
 
 /// A file open for reading.
@@ -54,10 +54,19 @@ class InputFile {
   int descriptor_;
 };
 
-/// Errors name `shown`, the file that the caller asked for.
+/// Whether a rename would replace a device, a pipe, or a name for an open file such as /dev/stdout.
+bool is_stream(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::string folder = std::filesystem::canonical(path.parent_path(), ignored);
+  return std::filesystem::is_other(path, ignored) ||
+         (std::filesystem::is_symlink(path, ignored) && (folder == "/dev" || folder.starts_with("/proc/")));
+}
+
+/// Appends, since a stream may lead to a file that others write too. Errors name `shown`, the file that the
+/// caller asked for.
 void write_in_place(const std::filesystem::path& path, const std::filesystem::path& shown,
                     const std::function<void(std::ostream&)>& write) {
-  std::ofstream stream(path, std::ios::binary);
+  std::ofstream stream(path, std::ios::binary | std::ios::app);
   if (stream) {
     write(stream);
     stream.close();
@@ -103,9 +112,7 @@ Bytes map_file(const std::filesystem::path& path) {
 }
 
 void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write) {
-  std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored)) {
-    // A rename would replace the device or the pipe itself.
+  if (is_stream(path)) {
     write_in_place(path, path, write);
     return;
   }
@@ -124,6 +131,12 @@ DraftFile::~DraftFile() {
 }
 
 void DraftFile::publish() const {
+  // A private file stays private.
+  std::error_code ignored;
+  if (const std::filesystem::file_status old = std::filesystem::status(destination_, ignored);
+      is_regular_file(old)) {
+    std::filesystem::permissions(path_, old.permissions() & std::filesystem::perms::all, ignored);
+  }
   if (std::rename(path_.c_str(), destination_.c_str()) != 0) {
     fail_with_errno("write", destination_);
   }

@@ -52,9 +52,10 @@ void check_classes(const TensorInfo& output, Shape shape, std::int64_t batch, st
   require(shape.size() <= 1 && classes > 0, "the output is not one score for each class: {}",
           to_string(output));
   const auto count = static_cast<std::int64_t>(labels);
-  require(count == 0 || count == classes, "the number of labels is {}, but output '{}' scores {} classes{}",
-          count, output.name, classes,
-          count + 1 == classes ? "; some models have a background class first" : "");
+  const std::string_view hint = count + 1 == classes ? "some models have a background class first"
+                                                     : "each class needs a line of its own";
+  require(count == 0 || count == classes, "the number of labels is {}, but output '{}' scores {} classes; {}",
+          count, output.name, classes, hint);
 }
 
 /// One input that takes the recipe is enough, since a mask or a scalar may have a picture's shape too.
@@ -189,6 +190,9 @@ void Classifier::classify(std::span<const std::filesystem::path> paths, Cutoff c
 }
 
 void check_metadata(const Engine& engine) {
+  if (engine.metadata().contains(kScoresEntry)) {
+    gives_logits(engine);
+  }
   if (const Recipe recipe = parse_recipe(engine.metadata()); recipe != Recipe()) {
     check_recipe(engine, recipe);
   }

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <filesystem>
 #include <string_view>
 
@@ -14,12 +13,11 @@ Shape parse_shape(std::string_view text) {
   }
   Shape shape;
   for (const std::string_view part : split(text, 'x')) {
-    std::int64_t& size = shape.emplace_back(kAnySize);
-    const char* const end = part.data() + part.size();
-    const std::from_chars_result read = std::from_chars(part.data(), end, size);
-    if (part != "?" && (read.ec != std::errc() || read.ptr != end || size < kAnySize)) {
+    const std::optional<std::int64_t> size = part == "?" ? kAnySize : number_in<std::int64_t>(part);
+    if (!size || *size < kAnySize) {
       throw UsageError(fmt::format("'{}' is not a shape such as 1x3x224x224, ?x128 or scalar", text));
     }
+    shape.push_back(*size);
   }
   return shape;
 }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "cli/console.h"
 #include "cli/dialects.h"
 #include "engine/container.h"
 #include "import/format.h"
@@ -22,7 +23,7 @@ constexpr Flag kBenchmarkModelFlags[] = {
     {"warmup_runs", "N", "The runs that are not counted (default: 1)"},
     {"num_runs", "N", "TFLite: at least so many runs (default: 50). TensorFlow: exactly so many"},
     {"run_delay", "SECONDS", "Rests between runs"},
-    {"verbose", "", "Tells the story of the build"},
+    {"verbose", "", "Logs each step of the build"},
 
     {"min_secs", "SECONDS", "TFLite: runs for at least this long (default: 1)"},
     {"max_secs", "SECONDS", "TFLite: starts no run after this long (default: 150)"},
@@ -66,8 +67,7 @@ constexpr Excuse kBenchmarkModelExcuses[] = {
      "disable_delegate_clustering",
      "Strop has no delegates, and runs the whole model itself"},
     {"use_caching release_dynamic_tensors enable_builtin_cast_constant_cache "
-     "optimize_memory_for_large_tensors "
-     "max_profiling_buffer_entries allow_dynamic_profiling_buffer_increase",
+     "optimize_memory_for_large_tensors max_profiling_buffer_entries allow_dynamic_profiling_buffer_increase",
      "it controls a part of TFLite that Strop does not have"},
     {"print_preinvoke_state print_postinvoke_state tensor_name_display_length tensor_type_display_length "
      "alloc_type_display_length",
@@ -84,12 +84,6 @@ constexpr Dialect kBenchmarkModel = {
     "  strop benchmark_model --graph=frozen.pb --input_layer=x --input_layer_shape=1,224,224,3 "
     "--output_layer=y",
     kBenchmarkModelFlags, kBenchmarkModelExcuses};
-
-void warn_of(const std::vector<std::string>& sentences) {
-  for (const std::string& sentence : sentences) {
-    fmt::print(stderr, "strop: warning: {}\n", sentence);
-  }
-}
 
 /// Where the format belongs to neither tool, the flags decide.
 bool wants_tensorflow(const Flags& flags, const std::string& model) {
@@ -133,7 +127,7 @@ double read_or_none(Flags& flags, std::string_view name, double fallback) {
 
 void report_unheeded(const Flags& flags, std::string_view tool) {
   const std::string reason = fmt::format("{}'s benchmark_model has no use for it with these flags", tool);
-  warn_of(flags.unheeded(reason));
+  std::ranges::for_each(flags.unheeded(reason), warn);
 }
 
 double mean_microseconds(const Series& series) {
@@ -152,7 +146,7 @@ int benchmark_model_main(std::span<const std::string> words) {
   }
   std::vector<std::string> warnings;
   arguments.options.device = flags.enabled("use_gpu") ? gpu_if_usable("cuda", "use_gpu", warnings) : "cpu";
-  warn_of(warnings);
+  std::ranges::for_each(warnings, warn);
   arguments.options.threads =
       static_cast<int>(std::max<std::int64_t>(flags.integer("num_threads", -1, -1), 0));
   if (wants_tensorflow(flags, arguments.model)) {

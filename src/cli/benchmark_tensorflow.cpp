@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "cli/benchmark_model.h"
+#include "cli/console.h"
 #include "cli/dialects.h"
 #include "cli/loading.h"
 #include "engine/network.h"

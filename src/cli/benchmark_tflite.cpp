@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "cli/benchmark_model.h"
+#include "cli/console.h"
+#include "cli/destinations.h"
 #include "cli/dialects.h"
 #include "cli/loading.h"
 #include "engine/network.h"
@@ -128,10 +130,9 @@ TfLiteJob read_tflite_job(Flags& flags, Arguments& arguments) {
   if (job.profile) {
     read_tflite_profiling(flags, job);
   }
-  std::vector<std::filesystem::path> read(job.files.size());
+  Paths read(job.files.size());
   std::ranges::transform(job.files, read.begin(), &ValueFile::path);
-  protect_inputs(arguments, job.outputs_file, read);
-  protect_inputs(arguments, job.profile_file, read);
+  check_destinations(arguments, {job.outputs_file, job.profile_file}, read);
   return job;
 }
 
@@ -188,8 +189,7 @@ void report_memory(const MemoryUse& at_start, const MemoryUse& after_load) {
     return (static_cast<double>(bytes) - static_cast<double>(at_start.resident)) / (1 << 20);
   };
   say("Note: as the benchmark tool itself affects memory footprint, the following is only APPROXIMATE to the "
-      "actual "
-      "memory footprint of the model at runtime. Take the information at your discretion.");
+      "actual memory footprint of the model at runtime. Take the information at your discretion.");
   say(fmt::format("Peak memory footprint (MB): init={:g} overall={:g}", growth(after_load.peak),
                   growth(at_end.peak)));
   say(fmt::format("Memory footprint delta from the start of the tool (MB): init={:g} overall={:g}",

@@ -2,6 +2,9 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/destinations.h"
+#include "cli/inputs.h"
 #include "cli/loading.h"
 #include "cpu/backend.h"
 #include "engine/network.h"
@@ -10,9 +13,8 @@
 namespace strop::cli {
 
 void classify(const Arguments& arguments) {
-  const std::vector<std::filesystem::path> named(arguments.pictures.begin(), arguments.pictures.end());
-  const std::vector<std::filesystem::path> paths = find_pictures(named);
-  protect_inputs(arguments, arguments.destination, paths);
+  const Paths paths = gather_pictures(Paths(arguments.pictures.begin(), arguments.pictures.end()));
+  check_destinations(arguments, {arguments.destination}, paths);
 
   // Decoding has no parallelism within a picture, so given enough pictures each core takes its own.
   Arguments adapted = arguments;
@@ -25,15 +27,14 @@ void classify(const Arguments& arguments) {
   const Classifier classifier(engine);
   const Recipe& recipe = classifier.preprocessor().recipe();
 
-  const bool prints_json = arguments.destination == "-";
+  const bool prints_json = arguments.destination == kStandardOutput;
   fmt::print(prints_json ? stderr : stdout, "Preprocessing: {}\n", to_string(recipe));
   std::vector<Classification> kept;
   std::size_t unread = 0;
   classifier.classify(paths, arguments.cutoff, cores, [&](const Classification& picture) {
     if (!picture.error.empty()) {
       ++unread;
-      std::fflush(stdout);
-      fmt::print(stderr, "strop: {}\n", picture.error);
+      tell("strop: " + picture.error);
     } else if (!prints_json) {
       fmt::print("{}", format_classification(picture));
     }
@@ -42,12 +43,7 @@ void classify(const Arguments& arguments) {
     }
   });
 
-  if (prints_json) {
-    fmt::print("{}", to_json(engine.network().origin().name, recipe, kept));
-  } else if (!arguments.destination.empty()) {
-    write_text(arguments.destination, to_json(engine.network().origin().name, recipe, kept));
-  }
-  std::fflush(stdout);
+  deliver_report("", to_json(engine.network().origin().name, recipe, kept), arguments.destination);
   require(unread == 0, "{} of {} pictures could not be read", unread, paths.size());
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
+#include "cli/destinations.h"
 #include "cli/loading.h"
 #include "engine/cache.h"
 #include "engine/container.h"
@@ -18,7 +19,7 @@
 namespace strop::cli {
 
 void build(const Arguments& arguments) {
-  protect_inputs(arguments, arguments.destination);
+  check_destinations(arguments, {arguments.destination});
   require_replaceable_by_engine(arguments.destination);
   const Stopwatch stopwatch;
   const Engine engine = load_and_tell(arguments);

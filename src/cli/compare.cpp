@@ -1,9 +1,9 @@
 // The command compare.
 
-#include <cstdio>
-
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/destinations.h"
 #include "cli/inputs.h"
 #include "cli/loading.h"
 #include "media/npy.h"
@@ -37,8 +37,8 @@ SampleStream samples_of(const Arguments& arguments, const Engine& engine, const 
   }
   Inputs inputs = gather_inputs(arguments, engine);
   if (!inputs.made_up.empty()) {
-    fmt::print(stderr, "strop: {}the values of {} are made up\n",
-               reference.network ? "" : "warning: ", inputs.made_up);
+    tell(fmt::format("strop: {}the values of {} are made up",
+                     reference.network ? "" : "warning: ", inputs.made_up));
   }
   return only(std::move(inputs.tensors));
 }
@@ -46,20 +46,13 @@ SampleStream samples_of(const Arguments& arguments, const Engine& engine, const 
 }  // namespace
 
 void compare(const Arguments& arguments) {
-  protect_inputs(arguments, arguments.destination);
+  check_destinations(arguments, {arguments.destination});
   const Engine engine = load_and_tell(arguments);
   const Reference reference = reference_of(arguments, engine);
   const Discrepancy result = strop::compare(engine, reference, samples_of(arguments, engine, reference),
                                             arguments.options.tolerance);
-  if (arguments.destination == "-") {
-    fmt::print("{}", to_json(result));
-  } else {
-    fmt::print("{}{}", format_precision(engine.precision_report()), format_discrepancy(result));
-    if (!arguments.destination.empty()) {
-      write_text(arguments.destination, to_json(result));
-    }
-  }
-  std::fflush(stdout);
+  deliver_report(format_precision(engine.precision_report()) + format_discrepancy(result), to_json(result),
+                 arguments.destination);
   require(result.passed(), "the outputs differ by more than {:.2g}", result.tolerance);
 }
 

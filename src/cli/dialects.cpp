@@ -1,8 +1,5 @@
 #include "cli/dialects.h"
 
-#include <cstdio>
-#include <ostream>
-
 #include "base/error.h"
 #include "base/file.h"
 #include "engine/container.h"
@@ -10,13 +7,9 @@
 #include "engine/network.h"
 #include "import/model.h"
 #include "media/values.h"
+#include "report/table.h"
 
 namespace strop::cli {
-
-void say(std::string_view line) {
-  fmt::print("{}\n", line);
-  std::fflush(stdout);
-}
 
 std::string gpu_if_usable(const std::string& device, std::string_view flag,
                           std::vector<std::string>& warnings) {
@@ -35,8 +28,7 @@ std::string describe_device(const Engine& engine) {
   if (engine.network().device().accelerator() != nullptr) {
     return "the GPU, " + target.device;
   }
-  return fmt::format("the CPU, {}, with {} thread{}", target.device, target.threads,
-                     target.threads == 1 ? "" : "s");
+  return fmt::format("the CPU, {}, with {}", target.device, counted(target.threads, "thread"));
 }
 
 std::vector<std::string> input_names_of(const std::filesystem::path& model, const std::string& signature) {
@@ -58,25 +50,6 @@ Tensor read_raw(const std::filesystem::path& path, const std::string& name, cons
   const Bytes bytes = read_file(path);
   return with_context(path.string(), [&] {
     return from_raw_bytes(bytes, {name, like.dtype(), like.shape()});
-  });
-}
-
-void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors) {
-  std::uintmax_t size = 0;
-  for (const Tensor& tensor : tensors) {
-    size += tensor.byte_size();
-  }
-  std::error_code absent;
-  const std::uintmax_t found = std::filesystem::file_size(path, absent);
-  require(
-      absent || found == 0 || found == size,
-      "{} exists and is not a dump of these {} bytes, so it is left alone; remove it or choose another name",
-      path.string(), size);
-  write_file(path, [&](std::ostream& out) {
-    for (const Tensor& tensor : tensors) {
-      out.write(reinterpret_cast<const char*>(tensor.data()),
-                static_cast<std::streamsize>(tensor.byte_size()));
-    }
   });
 }
 

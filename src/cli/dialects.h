@@ -2,7 +2,6 @@
 
 // The tools that Strop stands in for. Each takes the words after its name, and returns the exit status.
 
-#include <cstddef>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -17,8 +16,18 @@ int trtexec_main(std::span<const std::string> words);
 int benchmark_model_main(std::span<const std::string> words);
 int imagenet_main(std::span<const std::string> words);
 
-/// Prints a line and flushes it, so that it keeps its place among the lines on standard error.
-void say(std::string_view line);
+/// Another tool's command line, which has a parser of its own.
+struct StandIn {
+  const char* name;
+  const char* description;
+  int (*main)(std::span<const std::string> words);
+};
+
+inline constexpr StandIn kStandIns[] = {
+    {"trtexec", "Stand in for TensorRT's trtexec", trtexec_main},
+    {"benchmark_model", "Stand in for TFLite's or TensorFlow's benchmark_model", benchmark_model_main},
+    {"imagenet", "Stand in for jetson-inference's imagenet", imagenet_main},
+};
 
 /// The device that a flag of the original asks for. That asked for a GPU where Strop may have none, so in
 /// that case this warns, and gives the CPU.
@@ -34,9 +43,5 @@ std::vector<std::string> input_names_of(const std::filesystem::path& model,
 
 /// A file of bare elements, which must fill a tensor like `like`.
 Tensor read_raw(const std::filesystem::path& path, const std::string& name, const Tensor& like);
-
-/// Writes the bare elements of the tensors, one after another. Those carry no mark, so an earlier dump is
-/// known by its size, and any other file is left alone.
-void write_raw(const std::filesystem::path& path, std::span<const Tensor> tensors);
 
 }  // namespace strop::cli

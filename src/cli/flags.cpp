@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <numeric>
 #include <utility>
 
@@ -64,15 +63,12 @@ Flags::Given recognize(const Dialect& dialect, const std::string& word) {
 template <class Number>
 Number parse_within(std::string_view flag, std::string_view text, Number least, Number most,
                     std::string_view kind) {
-  Number number = 0;
-  const char* const end = text.data() + text.size();
-  const std::from_chars_result read = std::from_chars(text.data(), end, number);
-  const bool within = number >= least && number <= most;
-  if (read.ec != std::errc() || read.ptr != end || !within) {
+  const std::optional<Number> number = number_in<Number>(text);
+  if (!number || !(*number >= least && *number <= most)) {
     const std::string limit = most < std::numeric_limits<double>::max() ? fmt::format("to {}", most) : "up";
     throw UsageError(fmt::format("--{} takes {} from {} {}, not '{}'", flag, kind, least, limit, text));
   }
-  return number;
+  return *number;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// jetson-inference's imagenet: its flags, its fixed recipes and its report.
+// jetson-inference's imagenet: its flags, its fixed recipes and its loop over pictures.
 
 #include <glob.h>
 
@@ -13,8 +13,11 @@
 #include "base/stopwatch.h"
 #include "classify/classifier.h"
 #include "cli/arguments.h"
+#include "cli/console.h"
 #include "cli/dialects.h"
 #include "cli/flags.h"
+#include "cli/imagenet_log.h"
+#include "cli/inputs.h"
 #include "engine/devices.h"
 #include "engine/network.h"
 #include "engine/version.h"
@@ -22,7 +25,6 @@
 #include "measure/layer_log.h"
 #include "media/labels.h"
 #include "report/table.h"
-#include "report/text.h"
 
 namespace strop::cli {
 namespace {
@@ -39,7 +41,7 @@ constexpr auto kImagenetFlags = std::to_array<Flag>({
     {"device", "cpu|cuda[:N]", "Strop's own: where the network runs (default: cpu)"},
     {"precision", "P", "Strop's own: permits tf32, bf16, fp16 or fastest (default: fp32)"},
     {"profile", "", "Report each layer's time"},
-    {"log-level", "LEVEL", "Below verbose, leaves out the story of the build (default: verbose)"},
+    {"log-level", "LEVEL", "Below verbose, leaves out the log of the build (default: verbose)"},
 });
 
 constexpr auto kImagenetExcuses = std::to_array<Excuse>({
@@ -102,7 +104,7 @@ std::vector<std::filesystem::path> pictures_at(std::string place) {
     require(glob(place.c_str(), 0, nullptr, &matches) == 0, "no file matches {}", place);
     paths.assign(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
   }
-  return find_pictures(paths);
+  return gather_pictures(paths);
 }
 
 /// The original's, which go by the format alone. It reads neither engines that know better, nor 8-bit inputs.
@@ -122,11 +124,6 @@ Recipe fixed_recipe(const Engine& engine) {
     recipe.normalization = Normalization{.mean = {104.00698793, 116.66876762, 122.67891434}};
   }
   return recipe;
-}
-
-/// The original's prefix, which scripts that read its log look for.
-void tell_as_trt(std::string_view line) {
-  say("[TRT]    " + printable(std::string(line)));
 }
 
 Engine load_for_blobs(const std::string& model, Options options, const std::string& input,
@@ -151,60 +148,6 @@ Engine load_for_blobs(const std::string& model, Options options, const std::stri
     return Engine::load(model, options);
   } catch (const Error& error) {
     fail("{}\nThe model gives{}", error.what(), outputs);
-  }
-}
-
-void tell_layers(const Engine& engine, double seconds) {
-  const std::vector<Layer> layers = engine.network().layers();
-  std::size_t weight_bytes = 0;
-  for (const Layer& layer : layers) {
-    weight_bytes += layer.weight_bytes;
-  }
-  tell_as_trt(fmt::format("Detected {} inputs and {} output network tensors.", engine.inputs().size(),
-                          engine.outputs().size()));
-  tell_as_trt(fmt::format("Total Weight Memory: {}", weight_bytes));
-  tell_as_trt(fmt::format("Engine generation completed in {:g} seconds.", seconds));
-  tell_as_trt("Engine Layer Information:");
-  for (const Layer& layer : layers) {
-    tell_as_trt(fmt::format("Layer({}): {}, Tactic: {}, {} -> {}", layer.type, layer.name, layer.tactic,
-                            format_shapes(layer.inputs), format_shapes(layer.outputs)));
-  }
-}
-
-struct Binding {
-  std::string_view role;
-  const TensorInfo& port;
-  const Tensor& value;
-};
-
-std::string_view kind_of(const Device& device) {
-  return device.accelerator() != nullptr ? "GPU" : "CPU";
-}
-
-void tell_bindings(const Device& device, const std::array<Binding, 2>& bindings) {
-  tell_as_trt(fmt::format("device {}, engine context initialized with 2 bindings", kind_of(device)));
-  for (std::size_t index = 0; index < bindings.size(); ++index) {
-    const Binding& binding = bindings[index];
-    const Shape& shape = binding.value.shape();
-    std::string text = fmt::format("binding -- index {} -- name '{}' -- type {} -- in/out {} -- # dims {}",
-                                   index, binding.port.name,
-                                   binding.port.dtype == DType::f32 ? "FP32" : name_of(binding.port.dtype),
-                                   index == 0 ? "INPUT" : "OUTPUT", shape.size());
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      text += fmt::format(" -- dim #{} {}", axis, shape[axis]);
-    }
-    tell_as_trt(text);
-  }
-  for (std::size_t index = 0; index < bindings.size(); ++index) {
-    const Binding& binding = bindings[index];
-    const std::optional<PictureLayout> picture = index == 0 ? picture_layout(binding.port) : std::nullopt;
-    const std::int64_t batch = picture_layout(bindings[0].port)->batch;
-    const std::int64_t channels = picture ? picture->channels : binding.value.size() / batch;
-    const Extent extent = picture ? picture->extent : Extent{1, 1};
-    const std::string start = fmt::format("binding to {} 0 {}", binding.role, binding.port.name);
-    tell_as_trt(fmt::format("{}  binding index:  {}", start, index));
-    tell_as_trt(fmt::format("{}  dims (b={} c={} h={} w={}) size={}", start, batch, channels, extent.height,
-                            extent.width, binding.value.byte_size()));
   }
 }
 
@@ -248,7 +191,7 @@ class ImagenetSession {
       fmt::print("imagenet:  {:.5f}% class #{} ({})\n", 100 * prediction.probability, prediction.index,
                  printable(prediction.label));
     }
-    tell_stage_times({prepared, ran - prepared, ranked - ran, 0, ranked});
+    tell_stage_times(model_, {prepared, ran - prepared, ranked - ran, 0, ranked});
   }
 
  private:
@@ -260,27 +203,6 @@ class ImagenetSession {
       smoothed_[index] =
           static_cast<float>(newest_weight_ * newest[index] + (1 - newest_weight_) * smoothed_[index]);
     }
-  }
-
-  static void tell_layer_times(const LayerLog& log) {
-    for (const TimedLayer& timed : log.layers()) {
-      tell_as_trt(fmt::format("layer {} - {:f} ms", timed.layer.name, timed.first * 1e3));
-    }
-    tell_as_trt(fmt::format("layer network time - {:f} ms", log.totals().front() * 1e3));
-  }
-
-  void tell_stage_times(const std::array<double, 5>& seconds) const {
-    constexpr std::array<std::string_view, 5> kStages = {"Pre-Process", "Network", "Post-Process",
-                                                         "Visualize", "Total"};
-    const std::string rule(48, '-');
-    tell_as_trt(rule);
-    tell_as_trt("Timing Report " + model_);
-    tell_as_trt(rule);
-    for (std::size_t stage = 0; stage < kStages.size(); ++stage) {
-      tell_as_trt(
-          fmt::format("{:<12}  CPU {:9.5f}ms  CUDA {:9.5f}ms", kStages[stage], seconds[stage] * 1e3, 0.0));
-    }
-    tell_as_trt(rule);
   }
 
   std::string model_;
@@ -373,9 +295,7 @@ int imagenet_main(std::span<const std::string> words) {
   } else if (line.places.size() == 2) {
     warnings.push_back(fmt::format("{} is not written: Strop draws no pictures.", line.places.back()));
   }
-  for (const std::string& warning : warnings) {
-    fmt::print(stderr, "strop: warning: {}\n", warning);
-  }
+  std::ranges::for_each(warnings, warn);
   for (const std::filesystem::path& path : paths) {
     session.classify(path);
   }

@@ -1,6 +1,7 @@
 #include "cli/inputs.h"
 
-#include <cstdio>
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <random>
 
@@ -8,13 +9,35 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/console.h"
 #include "engine/network.h"
+#include "media/folder.h"
 #include "media/npy.h"
 #include "media/preprocessor.h"
 #include "media/values.h"
+#include "report/table.h"
 
 namespace strop::cli {
 namespace {
+
+/// Files that people give as inputs, which Strop cannot read and which must not pass for raw bytes.
+struct ForeignKind {
+  std::string_view extensions;  ///< with spaces between
+  std::string_view remedy;
+
+  bool includes(const std::filesystem::path& path) const {
+    return std::ranges::count(split(extensions, ' '), to_lower(path.extension())) > 0;
+  }
+};
+
+constexpr ForeignKind kForeignPictures = {".heic .heif .avif .webp .jxl .dng .tif .tiff .bmp .gif",
+                                          "convert such pictures to JPEG or PNG"};
+constexpr auto kForeignKinds = std::to_array<ForeignKind>({
+    kForeignPictures,
+    {".m4a .aac .wma .amr .mp4 .mov .webm", "convert its sound to WAV or FLAC"},
+    {".npz .csv .tsv .txt .json .pb .pt .pth .pkl .safetensors .h5 .mat .gz .zip",
+     "save each input's array with numpy.save, or name it .raw if it holds the bare elements"},
+});
 
 Tensor normal_noise(const TensorInfo& input, std::optional<std::uint64_t> seed) {
   require(is_float(input.dtype), "input '{}' is {}, and noise is for floats", input.name,
@@ -48,8 +71,12 @@ Tensor read_input_file(const std::filesystem::path& path, const TensorInfo& inpu
   }
   if (!named_as_raw && (is_picture(file.text()) || is_named_as_picture(path))) {
     const Preprocessor preprocessor(input, parse_recipe(metadata));
-    fmt::print(stderr, "Preprocessing of {}: {}\n", input.name, to_string(preprocessor.recipe()));
+    tell(fmt::format("Preprocessing of {}: {}", input.name, to_string(preprocessor.recipe())));
     return preprocessor.prepare(preprocessor.read(path));
+  }
+  for (const ForeignKind& kind : kForeignKinds) {
+    require(!kind.includes(path), "{}: Strop reads no {} files as inputs; {}", path.string(),
+            path.extension().string(), kind.remedy);
   }
   const Bytes bytes = read_file(path);
   const std::string_view why =
@@ -89,11 +116,26 @@ Inputs gather_inputs(const Arguments& arguments, const Engine& engine) {
   }
   for (std::size_t index = 0; index < given.size(); ++index) {
     if (!given[index]) {
-      inputs.made_up += (inputs.made_up.empty() ? "" : ", ") + ports.inputs[index].name;
+      inputs.made_up += (inputs.made_up.empty() ? "" : ", ") + printable(ports.inputs[index].name);
     }
     inputs.tensors.push_back(given[index] ? *given[index] : made_up_input(ports.inputs[index]));
   }
   return inputs;
+}
+
+std::vector<std::filesystem::path> gather_pictures(std::span<const std::filesystem::path> places) {
+  const auto is_foreign = [](const std::filesystem::path& path) { return kForeignPictures.includes(path); };
+  for (const std::filesystem::path& place : places) {
+    if (std::error_code ignored; !std::filesystem::is_directory(place, ignored)) {
+      continue;
+    }
+    if (const std::vector<std::filesystem::path> foreign = files_below(place, is_foreign); !foreign.empty()) {
+      warn(fmt::format("leaving out {} in a format that Strop does not read, such as {}; {}",
+                       counted(std::ssize(foreign), "picture"), foreign.front().string(),
+                       kForeignPictures.remedy));
+    }
+  }
+  return find_pictures(places);
 }
 
 }  // namespace strop::cli

@@ -1,9 +1,11 @@
 #pragma once
 
-// What --input reads.
+// What commands feed to a model.
 
 #include <cstddef>
+#include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,5 +31,8 @@ struct Inputs {
 
 /// Says on standard error how each picture is prepared.
 Inputs gather_inputs(const Arguments& arguments, const Engine& engine);
+
+/// As `find_pictures`, with a warning for each folder that has pictures in other formats.
+std::vector<std::filesystem::path> gather_pictures(std::span<const std::filesystem::path> places);
 
 }  // namespace strop::cli

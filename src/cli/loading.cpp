@@ -2,12 +2,10 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
-#include <fstream>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "cli/console.h"
 #include "engine/network.h"
 #include "media/labels.h"
 #include "report/precision.h"
@@ -42,17 +40,6 @@ class ProgressBar {
   bool drawn_ = false;
 };
 
-/// Whether the start of a file has control characters, as models, their weights and engines do.
-bool is_binary_file(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) {
-    return false;
-  }
-  std::string start(std::size_t{1} << 16, ' ');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return std::ranges::any_of(start, [](unsigned char byte) { return byte < '\t'; });
-}
-
 }  // namespace
 
 Options options_of(const Arguments& arguments) {
@@ -79,10 +66,10 @@ Engine load(const Arguments& arguments) {
   ProgressBar bar;
   options.warn = [&](std::string_view message) {
     bar.clear();
-    fmt::print(stderr, "strop: warning: {}\n", message);
+    warn(message);
   };
   if (arguments.verbose) {
-    options.log = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+    options.log = [](std::string_view line) { tell(std::string(line)); };
   } else if (isatty(STDERR_FILENO) != 0) {
     options.progress = [&](double share) { bar.draw(share); };
   }
@@ -99,30 +86,8 @@ Engine load_and_tell(const Arguments& arguments) {
 
 void tell_of_fallbacks(const Engine& engine) {
   if (has_fallbacks(engine.precision_report())) {
-    fmt::print(stderr, "{}", to_string(engine.precision_report()));
+    fmt::print(stderr, "{}", format_precision(engine.precision_report()));
   }
-}
-
-void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination,
-                    std::vector<std::filesystem::path> others) {
-  others.insert(others.end(),
-                {arguments.model, arguments.baseline, arguments.labels, arguments.options.timing_cache,
-                 arguments.options.calibration, arguments.options.sample_path});
-  others.insert(others.end(), arguments.options.plugins.begin(), arguments.options.plugins.end());
-  for (const std::string& input : arguments.inputs) {
-    others.emplace_back(parse_input(input).path);
-  }
-  for (const std::filesystem::path& path : others) {
-    std::error_code ignored;
-    require(!std::filesystem::equivalent(path, destination, ignored),
-            "{} is an input of this command; write somewhere else", destination.string());
-  }
-}
-
-void write_text(const std::filesystem::path& path, std::string_view text) {
-  require(!is_binary_file(path),
-          "{} exists and is not text, so it is left alone; remove it or choose another name", path.string());
-  write_file(path, [&](std::ostream& out) { out << text; });
 }
 
 }  // namespace strop::cli

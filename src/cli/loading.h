@@ -1,10 +1,6 @@
 #pragma once
 
-// What the commands that take a model share.
-
-#include <filesystem>
-#include <string>
-#include <vector>
+// From a command's arguments to an engine.
 
 #include "cli/arguments.h"
 
@@ -21,12 +17,5 @@ Engine load_and_tell(const Arguments& arguments);
 
 /// For a command that prints no summary: the guard's report on standard error, if it changed anything.
 void tell_of_fallbacks(const Engine& engine);
-
-/// Fails if writing to `destination` would replace a file that the command reads, `others` included.
-void protect_inputs(const Arguments& arguments, const std::filesystem::path& destination,
-                    std::vector<std::filesystem::path> others = {});
-
-/// Replaces only text, so that a slip in a report's name costs no model, weights or engine.
-void write_text(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace strop::cli

@@ -7,6 +7,8 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/destinations.h"
 #include "cli/inputs.h"
 #include "cli/loading.h"
 #include "engine/network.h"
@@ -17,22 +19,24 @@
 namespace strop::cli {
 namespace {
 
-/// Makes the folder too. Empty where nothing is to be saved.
+/// Empty where nothing is to be saved.
 std::filesystem::path result_path(const Arguments& arguments, std::size_t index, std::string_view extension) {
   if (arguments.destination.empty()) {
     return {};
   }
   const std::filesystem::path folder = arguments.destination;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  require(!error, "--save takes a folder, and {} cannot be made one: {}", folder.string(), error.message());
   std::filesystem::path path = folder / fmt::format("output_{}.{}", index, extension);
-  protect_inputs(arguments, path);
-  std::filesystem::create_directories(folder);
+  check_destinations(arguments, {path});
   return path;
 }
 
 void run_once(const Arguments& arguments, const Engine& engine, const Inputs& inputs) {
   const std::vector<Tensor> results = engine.run(inputs.tensors);
   fmt::print("{}", format_results(engine.outputs(), results));
-  std::vector<std::filesystem::path> paths;
+  Paths paths;
   for (std::size_t index = 0; !arguments.destination.empty() && index < results.size(); ++index) {
     paths.push_back(result_path(arguments, index, "npy"));
   }
@@ -138,7 +142,7 @@ void run(const Arguments& arguments) {
       engine.network().ports().refuse(
           fmt::format("there is no --input for {} (a file, numbers, zeros or noise)", inputs.made_up));
     }
-    fmt::print(stderr, "strop: warning: with no --input, the values of {} are made up\n", inputs.made_up);
+    warn(fmt::format("with no --input, the values of {} are made up", inputs.made_up));
   }
   if (inputs.recording) {
     run_over_recording(arguments, engine, inputs);

@@ -1,18 +1,18 @@
 // The commands bench and profile.
 
-#include <cstdio>
-
+#include "report/timing.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
 #include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/destinations.h"
 #include "cli/inputs.h"
 #include "cli/loading.h"
 #include "engine/network.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
-#include "report/timing.h"
 
 namespace strop::cli {
 namespace {
@@ -38,23 +38,15 @@ class Timing {
   }
 
   void report(const std::string& text, const std::string& json) const {
-    if (arguments_.destination == "-") {
-      fmt::print("{}", json);
-      return;
-    }
     const std::string note =
         inputs_.made_up.empty() ? "" : fmt::format("The values of {} are made up.\n", inputs_.made_up);
-    fmt::print("{}{}{}", format_summary(engine_), note, text);
-    if (!arguments_.destination.empty()) {
-      write_text(arguments_.destination, json);
-    }
+    deliver_report(format_summary(engine_) + note + text, json, arguments_.destination);
   }
 
   /// Fails only if the whole interval is beyond the limit, so that noise does not fail a job.
   void judge(const Benchmark& result) const {
-    std::fflush(stdout);
     for (const std::string& warning : result.warnings) {
-      fmt::print(stderr, "strop: warning: {}\n", warning);
+      warn(warning);
     }
     if (arguments_.most_slowdown && result.comparison) {
       const double least = 100 * result.comparison->change.low;
@@ -73,9 +65,7 @@ class Timing {
   }
 
   Engine load_timed() {
-    for (const std::string& destination : {arguments_.destination, arguments_.trace, arguments_.html}) {
-      protect_inputs(arguments_, destination);
-    }
+    check_destinations(arguments_, {arguments_.destination, arguments_.trace, arguments_.html});
     const Stopwatch stopwatch;
     Arguments timed = arguments_;
     timed.options.timing_only = true;

@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "cli/console.h"
+#include "cli/destinations.h"
 #include "cli/dialects.h"
 #include "cli/loading.h"
 #include "cli/trtexec_flags.h"
@@ -40,7 +42,8 @@ struct TrtexecConsole {
     }
     text.remove_suffix(text.ends_with('\n') ? 1 : 0);
     for (const std::string_view line : split(text, '\n')) {
-      fmt::print(level == 'I' ? stdout : stderr, "{}[{}] {}\n", stamp.data(), level, line);
+      fmt::print(level == 'I' ? stdout : stderr, "{}[{}] {}\n", stamp.data(), level,
+                 printable_lines(std::string(line)));
     }
     std::fflush(stdout);
   }
@@ -68,21 +71,18 @@ class Trtexec {
   }
 
  private:
-  void protect(const std::string& destination) const {
-    std::vector<std::filesystem::path> read;
+  void check(const Paths& destinations) const {
+    Paths read;
     for (const std::vector<InputFile>* files : {&job_.inputs, &job_.references}) {
       for (const InputFile& file : *files) {
         read.emplace_back(file.path);
       }
     }
-    protect_inputs(job_.arguments, destination, read);
+    check_destinations(job_.arguments, destinations, read);
   }
 
   Engine build() const {
-    for (const std::string& path :
-         {job_.save_engine, job_.export_times, job_.export_profile, job_.export_output, job_.export_layers}) {
-      protect(path);
-    }
+    check({job_.save_engine, job_.export_times, job_.export_profile, job_.export_output, job_.export_layers});
     const Stopwatch stopwatch;
     Engine engine = load(job_.arguments);
     console_.info(fmt::format("Engine {} in {:g} sec.",
@@ -222,7 +222,7 @@ class Trtexec {
       std::ranges::replace(name, '/', '_');  // a model must not choose the folder
       const std::string path =
           fmt::format("{}.{}.{}.{}.raw", name, role, sizes, trtexec::type_name(tensors[index].dtype()));
-      protect(path);
+      check({path});
       write_raw(path, tensors.subspan(index, 1));
     }
   }

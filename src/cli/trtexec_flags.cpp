@@ -69,7 +69,7 @@ constexpr Flag kTrtexecFlags[] = {
     {"atol", "X", "The absolute tolerance of l0 (default: 1e-5)"},
     {"rtol", "X", "The relative tolerance of l0 (default: 1e-5)"},
     {"accuracyThreshold", "X", "Fails if a difference is larger"},
-    {"verbose", "", "Tells the story of the build"},
+    {"verbose", "", "Logs each step of the build"},
 };
 
 constexpr Excuse kTrtexecExcuses[] = {

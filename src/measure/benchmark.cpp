@@ -48,10 +48,10 @@ Shape made_up_shape(const TensorInfo& input) {
   if (shape.size() > 1 && shape.front() == kAnySize) {
     shape.front() = 1;
   }
-  require(
-      input.shape && std::ranges::count(shape, kAnySize) == 0,
-      "the shape of input {} is open; give it with --shape {}=SIZExSIZE..., or give the input with --input",
-      to_string(input), input.name);
+  require(input.shape && std::ranges::count(shape, kAnySize) == 0,
+          "cannot make up values for '{}', whose shape is open; give it with --shape {}=SIZExSIZE..., or "
+          "give the input's values",
+          to_string(input), input.name);
   return shape;
 }
 

@@ -60,8 +60,9 @@ Lines without_indices(const Lines& lines) {
   // Counting from 0 leaves the last place empty, and counting from 1 the first.
   Lines placed(lines.size() + 1);
   for (const std::string_view line : lines) {
-    const std::size_t length = line.find_first_not_of(kDigits);
-    const std::optional<std::size_t> index = number_in<std::size_t>(line.substr(0, length));
+    // JSON puts an object's keys in quotes.
+    const std::size_t length = line.find_first_not_of("0123456789\"'");
+    const std::optional<std::size_t> index = number_in<std::size_t>(without_quotes(line.substr(0, length)));
     if (!index || *index >= placed.size()) {
       return lines;
     }

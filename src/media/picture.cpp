@@ -79,7 +79,7 @@ Picture read_picture(const std::filesystem::path& path, const Focus& focus) {
   const Bytes file = read_file(path);
   return with_context(path.string(), [&] {
     const std::string_view content = file.text();
-    require(is_picture(content), "it is not a JPEG, PNG or PPM file");
+    require(is_picture(content), "it is not a JPEG, PNG or PPM file; convert it to one of those");
     if (is_jpeg(content)) {
       return decode_jpeg(content, focus);
     }

@@ -73,14 +73,13 @@ bool has_fallbacks(const PrecisionReport& report) {
 }
 
 std::string format_precision(const PrecisionReport& report) {
-  return report.precision != "fp32" || has_fallbacks(report) ? to_string(report) : "";
+  return report.precision != "fp32" || has_fallbacks(report) ? printable_lines(to_string(report)) : "";
 }
 
 std::string format_discrepancy(const Discrepancy& discrepancy) {
   const double tolerance = discrepancy.tolerance;
-  std::string text =
-      printable(fmt::format("Compared {} with {}, on {} sample{}", discrepancy.subject, discrepancy.reference,
-                            discrepancy.samples, discrepancy.samples == 1 ? "" : "s"));
+  std::string text = printable(fmt::format("Compared {} with {}, on {}", discrepancy.subject,
+                                           discrepancy.reference, counted(discrepancy.samples, "sample")));
   text += '\n' + format_differences("Layers", discrepancy.layers, tolerance);
   text += format_differences("Outputs", discrepancy.outputs, tolerance);
   if (const std::optional<std::size_t> first = discrepancy.first_diverging()) {

@@ -6,11 +6,27 @@
 #include <utility>
 
 namespace strop {
+namespace {
+
+bool is_control_character(unsigned char byte) {
+  return byte < ' ' || byte == 0x7f;
+}
+
+}  // namespace
 
 std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, ' ');
+  std::ranges::replace_if(text, is_control_character, ' ');
   return text;
+}
+
+std::string printable_lines(std::string text) {
+  const auto is_unsafe = [](char byte) { return is_control_character(byte) && byte != '\n' && byte != '\t'; };
+  std::ranges::replace_if(text, is_unsafe, ' ');
+  return text;
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string clipped(std::string text, std::size_t width) {

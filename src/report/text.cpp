@@ -20,7 +20,7 @@ namespace {
 std::string format_ports(std::string_view heading, std::span<const TensorInfo> ports) {
   std::string text = fmt::format("{}:\n", heading);
   for (const TensorInfo& port : ports) {
-    text += fmt::format("  {}\n", to_string(port));
+    text += fmt::format("  {}\n", printable(to_string(port)));
   }
   return text;
 }
@@ -61,9 +61,9 @@ std::string format_shapes(const std::vector<Type>& types) {
 
 std::string format_summary(const Engine& engine) {
   const Network& network = engine.network();
-  return fmt::format("{} ({}) on {}, {} thread{}\n", network.origin().name, network.origin().format,
-                     network.target().device, network.target().threads,
-                     network.target().threads == 1 ? "" : "s") +
+  return fmt::format("{} ({}) on {}, {}\n", printable(network.origin().name),
+                     printable(network.origin().format), network.target().device,
+                     counted(network.target().threads, "thread")) +
          format_ports("Inputs", engine.inputs()) + format_ports("Outputs", engine.outputs()) +
          format_precision(engine.precision_report());
 }
@@ -96,7 +96,7 @@ std::string format_results(std::span<const TensorInfo> outputs, std::span<const 
   std::string text;
   for (std::size_t index = 0; index < results.size(); ++index) {
     const Tensor& result = results[index];
-    text += fmt::format("{}: {} {}\n {}\n", outputs[index].name, name_of(result.dtype()),
+    text += fmt::format("{}: {} {}\n {}\n", printable(outputs[index].name), name_of(result.dtype()),
                         to_string(result.shape()), format_values(result));
   }
   return text;

@@ -153,6 +153,7 @@ def test_the_printed_options_repeat_the_recipe(tmp_path, command):
         b'red\r\n"green, grass"\r\nbl\xc3\xa9\r\n',
         b"{0: 'red',\n 1: 'green, grass',\n 2: 'bl\xc3\xa9'}",
         b'[\n  "red",\n  "green, grass",\n  "bl\xc3\xa9"\n]\n',
+        b'{\n "2": "bl\xc3\xa9",\n "0": "red",\n "1": "green, grass"\n}',
         b"red\rgreen, grass\rbl\xc3\xa9",
         b"n01440764 red\nn01443537\tgreen, grass\nn01484850 bl\xc3\xa9\n",
         b"0 red\n1 green, grass\n2 bl\xc3\xa9\n",
@@ -197,6 +198,38 @@ def test_wrong_labels_stop_a_build_and_a_classification(tmp_path, command, conte
     words = [colour_meter(tmp_path / "m.onnx"), "--recipe", "unit", "--labels", tmp_path / "l.txt"]
     assert message in command("build", *words, "-o", tmp_path / "m.engine", status=1).stderr
     assert message in command("classify", *words, plain(tmp_path / "p.png", "red"), status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {2: "blue", 0: "red", 1: "green"},
+        {"2": "blue", "0": "red", "1": "green"},
+        {"blue": 2, "red": 0, "green": 1},
+    ],
+)
+def test_a_dict_of_labels_is_ordered_by_its_indices(tmp_path, labels):
+    engine = strop.load(colour_meter(tmp_path / "m.onnx"), labels=labels)
+    assert engine.metadata["labels"].splitlines() == COLOURS
+
+
+def test_labels_with_a_gap_and_misspelt_scores_stop_a_load(tmp_path):
+    model = colour_meter(tmp_path / "m.onnx")
+    with pytest.raises(ValueError, match="each index from 0 to 2"):
+        strop.load(model, labels={0: "red", 1: "green", 3: "blue"})
+    with pytest.raises(strop.Error, match="not 'logit'"):
+        strop.load(model, scores="logit")
+
+
+def test_pictures_that_a_folder_has_in_other_formats_are_counted(tmp_path, command):
+    words = ["classify", colour_meter(tmp_path / "m.onnx"), tmp_path / "phone", "--recipe", "unit"]
+    plain(tmp_path / "phone" / "IMG_1.JPG", "red")
+    clean = command(*words)
+    for name in ["IMG_2.HEIC", "IMG_2.AAE", "._IMG_2.HEIC", "saved.webp"]:
+        (tmp_path / "phone" / name).write_bytes(b"content")
+    mixed = command(*words)
+    assert (clean.stderr, mixed.stdout) == ("", clean.stdout)
+    assert re.search(r"leaving out 2 pictures .*IMG_2.HEIC; convert", mixed.stderr)
 
 
 def test_odd_labels_stay_text(tmp_path, command):

@@ -6,7 +6,7 @@ import pytest
 
 import strop
 from folders import ROOT
-from toy_models import careless_names, classifier, identity, noise
+from toy_models import careless_names, classifier, identity, noise, write_model
 
 
 def test_run_saves_what_the_library_computes(tmp_path, command):
@@ -124,38 +124,6 @@ def test_verbose_tells_the_story_on_standard_error(tmp_path, command):
         assert part not in done.stdout
 
 
-def test_no_command_overwrites_its_own_input(tmp_path, command):
-    model = identity(tmp_path / "m.onnx", [4])
-    np.save(tmp_path / "output_0.npy", noise(4))
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for words in [
-        ["build", model, "-o", model],
-        ["bench", model, "--json", model],
-        ["run", model, "--input", tmp_path / "output_0.npy", "--save", tmp_path],
-    ]:
-        assert "is an input of this command" in command(*words, status=1).stderr
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-
-@pytest.mark.parametrize(
-    ("name", "option"), [("bench", "--json"), ("profile", "--trace"), ("profile", "--html")]
-)
-def test_a_report_replaces_only_text(tmp_path, command, name, option):
-    model, timings, report = identity(tmp_path / "m.onnx", [4]), tmp_path / "timings", tmp_path / "report"
-    command("build", model, "-o", tmp_path / "m.engine", "--timing-cache", timings)
-    noise(64).tofile(tmp_path / "m.onnx.data")
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    words = [name, model, "--runs", 5, "--warm-up", 0, option]
-    for kept in ["m.engine", "m.onnx.data"]:
-        assert "is left alone" in command(*words, tmp_path / kept, status=1).stderr
-    assert "is an input" in command(*words, timings, "--timing-cache", timings, status=1).stderr
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-    report.write_text("an older report\n")
-    command(*words, report)
-    assert "an older report" not in report.read_text()
-
-
 @pytest.mark.parametrize(
     ("line", "status"),
     [
@@ -184,6 +152,40 @@ def test_the_exit_status_tells_failure_from_wrong_usage(tmp_path, command, line,
     identity(tmp_path / "m.onnx", ["n"])
     done = command(*line.split(), status=status, cwd=tmp_path)
     assert done.stdout if status == 0 else done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("rnu m.onnx", "'rnu' is not a command"),
+        ("run m.onnx --thread 1", "run has no option --thread, and the nearest is --threads"),
+        ("bench m.onnx --warmup=1", "the nearest is --warm-up"),
+        ("run m.onnx x.npy", "run has no use for 'x.npy'"),
+        ("cache list --all", "cache has no option --all"),
+    ],
+)
+def test_the_first_unexpected_word_is_named(command, line, message):
+    assert message in command(*line.split(), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("inspect m.onnx", 0),
+        ("run m.onnx -v --no-cache", 0),
+        ("run m.onnx --output other", 1),
+        ("profile m.onnx --runs 5 --warm-up 0", 0),
+        ("compare m.onnx", 0),
+        ("trtexec --onnx=m.onnx --loadInputs=other:x.raw", 1),
+    ],
+)
+def test_a_models_names_cannot_command_the_terminal(tmp_path, command, line, status):
+    x, y, node = (f"{name}\x1b[2J" for name in ("x", "y", "node"))
+    nodes = [onnx.helper.make_node("MatMul", [x, "w"], [y], node)]
+    write_model(tmp_path / "m.onnx", nodes, {x: [4, 16]}, [y], {"w": noise(16, 16)})
+    done = command(*line.split(), status=status, cwd=tmp_path)
+    assert "x [2J" in done.stdout + done.stderr
+    assert "\x1b" not in done.stdout + done.stderr
 
 
 def test_the_page_of_operators_is_current(command):

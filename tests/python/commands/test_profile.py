@@ -135,6 +135,10 @@ def test_a_bad_baseline_is_named(tmp_path, model, command, text):
     )
 
 
+def data_of_page(path):
+    return json.loads(path.read_text().split('type="application/json">')[1].split("<")[0])
+
+
 def test_names_stay_text_in_every_export(tmp_path, command):
     names = [HOSTILE_NAME, "<!--<script>", "line\nbreak\x1b[2J", "é" * 100, "INVALID"]
     path = named_layers(tmp_path / "m.onnx", names)
@@ -152,5 +156,12 @@ def test_names_stay_text_in_every_export(tmp_path, command):
     ]
     assert [event["name"] for event in slices] == names
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-9 for a, b in pairwise(slices) if a["tid"] == b["tid"])
-    data = (tmp_path / "p.html").read_text().split('type="application/json">')[1].split("<")[0]
-    assert json.loads(data) == {"profile": profile, "baseline": None}
+    assert data_of_page(tmp_path / "p.html") == {"profile": profile, "baseline": None}
+
+
+def test_the_page_takes_a_baseline_that_an_editor_has_saved(tmp_path, command):
+    model, baseline = named_layers(tmp_path / "m.onnx", ["only"]), tmp_path / "before.json"
+    earlier = command("profile", model, *QUICKLY, "--json", "-").stdout
+    baseline.write_text(earlier, encoding="utf-8-sig", newline="\r\n")
+    command("profile", model, *QUICKLY, "--baseline", baseline, "--html", tmp_path / "p.html")
+    assert data_of_page(tmp_path / "p.html")["baseline"] == json.loads(earlier)

@@ -90,6 +90,16 @@ def test_raw_bytes_must_fill_the_input(tmp_path, command, echo):
     assert echo([4], np.uint8, tmp_path / "x.raw").tobytes() == b"P6 1"
 
 
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [("x.csv", "numpy.save"), ("x.npz", "numpy.save"), ("x.HEIC", "JPEG"), ("x.m4a", "WAV")],
+)
+def test_files_of_other_formats_do_not_pass_for_raw_bytes(tmp_path, command, name, remedy):
+    (tmp_path / name).write_text("1.0,2.0,3.0\n")
+    model = identity(tmp_path / "m.onnx", ["n"])
+    assert remedy in command("run", model, "--input", tmp_path / name, status=1).stderr
+
+
 def test_a_picture_follows_the_printed_recipe(tmp_path, command, echo):
     Image.new("RGB", (5, 4), (10, 20, 30)).save(tmp_path / "p.png")
     got = echo([1, 3, "h", "w"], np.float32, tmp_path / "p.png", "--channels", "bgr", "--mean", "1,2,3")

@@ -63,6 +63,33 @@ def test_plain_numbers_take_the_inputs_type_unless_that_loses_them(tmp_path):
         engine.run({"x": 300})
 
 
+def test_numpys_integers_in_a_list_do_not_wrap_around(tmp_path):
+    engine = strop.load(identity(tmp_path / "m.onnx", [1, 2], np.uint8), cache=False)
+    assert engine.run({"x": [np.array([1, 200])]})["y"].tolist() == [[1, 200]]
+    with pytest.raises(strop.Error, match="is int64, not uint8"):
+        engine.run({"x": [np.array([1, 300])]})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("threads", 1.5),
+        ("tune", "off"),
+        ("shapes", (4,)),
+        ("shapes", {"x": "4"}),
+        ("ranges", {"x": ([1], [4])}),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(tmp_path, name, value):
+    with pytest.raises(TypeError, match=f"^{name} cannot be "):
+        strop.load(identity(tmp_path / "m.onnx", [4]), **{name: value})
+
+
+def test_samples_that_are_not_numbers_are_refused(tmp_path):
+    with pytest.raises(strop.Error, match="a sample is an array of <U7"):
+        strop.load(classifier(tmp_path / "m.onnx"), precision="int8", samples=["cat.jpg"])
+
+
 def test_results_are_the_callers_own(echo):
     x = noise(2, 3)
     first = echo.run(types.MappingProxyType({"x": x}))["y"]
