@@ -28,12 +28,16 @@ WIDTH = 8
 
 
 class Network:
-    """An ONNX graph whose tensors are all as large as its input, `x`."""
+    """An ONNX graph whose tensors are all as large as its first input, `x`."""
 
     def __init__(self) -> None:
         self.graph = helper.make_graph([], "scaling", [], [])
-        self.graph.input.append(helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, WIDTH, 4, WIDTH]))
         self.random = np.random.default_rng(0)
+        self.input("x")
+
+    def input(self, name: str) -> str:
+        self.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, WIDTH, 4, WIDTH]))
+        return name
 
     def node(self, operator: str, *inputs: str, **attributes: int) -> str:
         name = f"t{len(self.graph.node)}"
@@ -77,6 +81,13 @@ def many_outputs(net: Network, nodes: int) -> list[str]:
     return list(net.branches(nodes // 2))
 
 
+def many_inputs(net: Network, nodes: int) -> list[str]:
+    y = "x"
+    for index in range(nodes // 2):
+        y = net.node("Tanh", net.node("Add", y, net.input(f"x{index}")))
+    return [y]
+
+
 def shared_value(net: Network, nodes: int) -> list[str]:
     y = shared = net.node("Exp", "x")
     for _ in range(nodes // 2):
@@ -107,6 +118,7 @@ SHAPES: list[Shape] = [
     convolutions,
     fan,
     many_outputs,
+    many_inputs,
     shared_value,
     shared_weights,
     equal_branches,

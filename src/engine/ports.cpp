@@ -48,10 +48,13 @@ std::string to_string(const TensorInfo& info) {
   return text;
 }
 
-std::size_t Ports::input_index(const std::string& name) const {
+const std::string& Ports::own_name(const std::string& name) const {
   const auto alias = aliases.find(name);
-  const auto found =
-      std::ranges::find(inputs, alias == aliases.end() ? name : alias->second, &TensorInfo::name);
+  return alias == aliases.end() ? name : alias->second;
+}
+
+std::size_t Ports::input_index(const std::string& name) const {
+  const auto found = std::ranges::find(inputs, own_name(name), &TensorInfo::name);
   if (found == inputs.end()) {
     refuse(fmt::format("there is no input '{}'", name));
   }
@@ -59,20 +62,28 @@ std::size_t Ports::input_index(const std::string& name) const {
 }
 
 std::vector<Tensor> Ports::arrange(const NamedTensors& named) const {
-  std::vector<const Tensor*> given(inputs.size());
+  std::map<std::string_view, const Tensor*> given;
   for (const auto& [name, tensor] : named) {
-    const std::size_t index = input_index(name);
-    if (std::exchange(given[index], &tensor) != nullptr) {
-      refuse(fmt::format("input '{}' is given twice", inputs[index].name));
+    if (!given.emplace(own_name(name), &tensor).second) {
+      refuse(fmt::format("input '{}' is given twice", own_name(name)));
     }
   }
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.size());
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (given[index] == nullptr) {
-      refuse(fmt::format("input '{}' is missing", inputs[index].name));
+  const TensorInfo* missing = nullptr;
+  for (const TensorInfo& input : inputs) {
+    if (const auto entry = given.extract(input.name)) {
+      tensors.push_back(*entry.mapped());
+    } else if (missing == nullptr) {
+      missing = &input;
     }
-    tensors.push_back(*given[index]);
+  }
+  // A misspelt name is the likely reason for a missing one, so it is reported first.
+  if (!given.empty()) {
+    refuse(fmt::format("there is no input '{}'", given.begin()->first));
+  }
+  if (missing != nullptr) {
+    refuse(fmt::format("input '{}' is missing", missing->name));
   }
   return tensors;
 }

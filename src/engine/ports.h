@@ -21,6 +21,9 @@ struct Ports {
   /// Other spellings of the inputs' names, such as TensorFlow's "x:0" for "x".
   std::map<std::string, std::string> aliases;
 
+  /// The name that an alias stands for; any other name as it is.
+  const std::string& own_name(const std::string& name) const;
+
   std::size_t input_index(const std::string& name) const;
 
   /// The tensors in the order of the inputs, each of which must be there once.

@@ -1,6 +1,7 @@
 #include "engine/runner.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -10,12 +11,6 @@ namespace {
 
 void copy_elements(const Tensor& from, const Tensor& to) {
   std::copy_n(from.data(), from.byte_size(), to.data());
-}
-
-bool overlap(const Tensor& a, const Tensor& b) {
-  const std::less<> before;
-  return a.size() > 0 && b.size() > 0 && before(a.data(), b.data() + b.byte_size()) &&
-         before(b.data(), a.data() + a.byte_size());
 }
 
 std::string describe_inputs(const Ports& ports, std::span<const Tensor> inputs) {
@@ -128,13 +123,14 @@ void Runner::adopt(std::shared_ptr<const Lowering> lowering) {
   require(graph.outputs().size() == network_->ports().outputs.size(),
           "the graph does not have the model's outputs");
   states_.clear();
+  std::set<std::string_view> names;
   for (const State& state : graph.states()) {
     const Tensor& initial = state.name == kRandomKey ? random_key_ : state.initial;
     const FixedType type = {state.initial.dtype(), state.initial.shape()};
     require(type.describes(initial), "the state '{}' has the wrong type", state.name);
     const auto [found, is_new] = all_states_.try_emplace(state.name);
     StateBuffers& buffers = found->second;
-    require(std::ranges::count(states_, &buffers) == 0, "two states are named '{}'", state.name);
+    require(names.insert(state.name).second, "two states are named '{}'", state.name);
     if (is_new || !type.describes(buffers.current)) {
       buffers = {.initial = initial, .current = initial.clone(), .next = initial.clone()};
     }
@@ -178,14 +174,30 @@ std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs, Timeli
   return results;
 }
 
-void Runner::check_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
-  const std::size_t count = network_->ports().outputs.size();
-  require(outputs.size() == count, "{} outputs are given, but the model has {}", outputs.size(), count);
-  for (std::size_t index = 0; index < count; ++index) {
-    const auto overlaps = [&](const Tensor& other) { return overlap(outputs[index], other); };
-    require(std::ranges::none_of(inputs, overlaps) && std::ranges::none_of(outputs.first(index), overlaps),
-            "output '{}' shares memory with an input or another output",
-            network_->ports().outputs[index].name);
+void Runner::check_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const std::vector<TensorInfo>& ports = network_->ports().outputs;
+  require(outputs.size() == ports.size(), "{} outputs are given, but the model has {}", outputs.size(),
+          ports.size());
+  extents_.clear();
+  const auto add = [&](const Tensor& tensor, const TensorInfo* output) {
+    if (const auto begin = reinterpret_cast<std::uintptr_t>(tensor.data()); tensor.size() > 0) {
+      extents_.push_back({begin, begin + tensor.byte_size(), output});
+    }
+  };
+  for (const Tensor& input : inputs) {
+    add(input, nullptr);
+  }
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    add(outputs[index], &ports[index]);
+  }
+  std::ranges::sort(extents_, {}, &Extent::begin);
+  Extent furthest;
+  for (const Extent& extent : extents_) {
+    const TensorInfo* const output = extent.output != nullptr ? extent.output : furthest.output;
+    if (extent.begin < furthest.end && output != nullptr) {
+      fail("output '{}' shares memory with an input or another output", output->name);
+    }
+    furthest = extent.end > furthest.end ? extent : furthest;
   }
 }
 

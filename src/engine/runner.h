@@ -38,6 +38,13 @@ class Runner {
     Tensor next;
   };
 
+  /// The addresses of a caller's tensor.
+  struct Extent {
+    std::uintptr_t begin = 0;
+    std::uintptr_t end = 0;
+    const TensorInfo* output = nullptr;  ///< null for an input
+  };
+
   bool are_like_the_last(std::span<const Tensor> inputs) const;
   void select(std::span<const Tensor> inputs);
   void adopt(std::shared_ptr<const Lowering> lowering);
@@ -47,7 +54,7 @@ class Runner {
   /// Selects for inputs that are on the accelerator, and tells whether the host could keep out of their run.
   bool select_on_device(std::span<const Tensor> inputs);
   std::vector<Tensor> run_on_copies(std::span<const Tensor> inputs, Stream stream);
-  void check_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  void check_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   /// The last step of a run, so that one which fails leaves the state as it was.
   void advance_states();
   void check_output(std::span<const Tensor> outputs, std::size_t index, DType dtype,
@@ -75,6 +82,7 @@ class Runner {
 
   std::vector<const std::byte*> reads_;
   std::vector<std::byte*> writes_;
+  std::vector<Extent> extents_;  ///< kept so that a run does not allocate
 };
 
 }  // namespace strop

@@ -115,6 +115,18 @@ TEST_F(Running, RefusesOutputsThatDoNotFitOrOverlap) {
   EXPECT_THAT([&] { loaded.run(inputs, inputs); }, fails_with("shares memory"));
 }
 
+TEST_F(Running, TellsOverlapFromAdjacencyInOneBlock) {
+  const Engine loaded = simple_engine({4});
+  const Tensor block = noise({12});
+  const auto part = [&](int first) {
+    return std::vector{Tensor(DType::f32, {4}, block.data() + first * sizeof(float))};
+  };
+  EXPECT_NO_THROW(loaded.run(part(4), part(0)));
+  EXPECT_NO_THROW(loaded.run(part(4), part(8)));
+  EXPECT_THAT([&] { loaded.run(part(4), part(1)); }, fails_with("shares memory"));
+  EXPECT_THAT([&] { loaded.run(part(4), part(7)); }, fails_with("shares memory"));
+}
+
 TEST_F(Running, TakesMoreShapesThanItKeepsPlansFor) {
   const Engine loaded = simple_engine({Dim::size_symbol("length")});
   for (int step = 0; step < 300; ++step) {
