@@ -19,8 +19,9 @@ class GpuBackend final : public Backend {
     const Gpu::Scope scope(gpu);
     const Planner planner(graph, gpu.chip(), options_.precision);
     Loader loader(gpu, device_.inventory_, *store_, {gpu.chip().architecture}, options_.threads);
+    const Auditor auditor(device_.host_, options_.threads);
     Outline outline =
-        planner.outline(choose_offers(planner, loader, *store_, options_.tuner.get(), tune), *host_);
+        planner.outline(choose_offers(planner, {loader, *store_, options_, auditor, tune}), *host_);
     // Only the plans made while loading go into an engine file, so the store does not grow with each shape.
     LoadedOutline loaded = loader.load(std::move(outline), tune);
     loader.drop_weights_unused_by(loaded.outline);

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "cuda/trial.h"
 #include "plan/describe.h"
+#include "strop/cancel.h"
 
 namespace strop::cuda {
 namespace {
@@ -45,54 +46,132 @@ std::vector<const Offer*> shortlist_of(const Task& task) {
   return shortlist;
 }
 
+/// What the store remembers of a task that no offer computes rightly.
+constexpr std::string_view kOnHost = "cpu";
+
 class Chooser {
  public:
-  Chooser(const Planner& planner, Loader& loader, WeightStore& store)
-      : planner_(planner), loader_(loader), store_(store) {
+  Chooser(const Planner& planner, const Choosing& with) : planner_(planner), with_(with) {
     double weight_bytes = 0;
     for (const Task& task : planner.tasks()) {
-      const Offer* const known = task.offers.size() == 1 ? task.offers.data() : remembered(task);
-      shortlists_.push_back(known != nullptr ? std::vector{known} : shortlist_of(task));
+      Choice& choice = choices_.emplace_back(Choice{task, signature_of(task.problem)});
+      recall(choice);
       if (task.problem.inputs.size() > 1 && task.problem.inputs[1].is_constant()) {
         weight_bytes +=
             static_cast<double>(task.problem.inputs[1].size() * size_of(storage_of(task.problem.precision)));
       }
     }
     // Half of the cache serves each half of a large GPU.
-    weights_are_cold_ = 2 * weight_bytes > static_cast<double>(loader.gpu().chip().cache_bytes);
+    weights_are_cold_ = 2 * weight_bytes > static_cast<double>(with.loader.gpu().chip().cache_bytes);
   }
 
-  const Offer& choose(std::size_t index, Tuner* tuner, bool may_time) {
-    const Task& task = planner_.tasks()[index];
-    const std::vector<const Offer*>& shortlist = shortlists_[index];
-    const bool is_open = shortlist.size() > 1 && tuner != nullptr;
-    const Offer& chosen = *shortlist[is_open ? tune(index, *tuner, may_time) : 0];
-    if (task.offers.size() > 1) {
-      store_.tactics.try_emplace(task.problem.node->id, memo_prefix(task) + chosen.name);
+  std::vector<const Offer*> choose() && {
+    for (std::size_t index = 0; index < choices_.size(); ++index) {
+      if (Choice& choice = choices_[index]; choice.is_open()) {
+        const bool is_contested = choice.shortlist.size() > 1 && with_.options.tuner != nullptr;
+        choice.offer = choice.shortlist[is_contested ? tune(index) : 0];
+      }
     }
-    return chosen;
+    if (with_.may_run) {
+      audit();
+    }
+    std::vector<const Offer*> offers;
+    for (const Choice& choice : choices_) {
+      remember(choice);
+      offers.push_back(choice.offer);
+    }
+    return offers;
   }
 
  private:
-  /// A choice holds for one shape, so the store has it after a mark of the problem.
-  static std::string memo_prefix(const Task& task) { return fingerprint(signature_of(task.problem)) + ' '; }
+  struct Choice {
+    const Task& task;
+    std::string signature;
+    std::vector<const Offer*> shortlist = {};  ///< empty where the store has the answer
+    const Offer* offer = nullptr;
 
-  const Offer* remembered(const Task& task) const {
-    const auto memo = store_.tactics.find(task.problem.node->id);
-    const std::string prefix = memo_prefix(task);
-    if (memo == store_.tactics.end() || !memo->second.starts_with(prefix)) {
-      return nullptr;
+    bool is_open() const { return !shortlist.empty(); }
+
+    /// A choice holds for one shape, so the store has it after a mark of the problem.
+    std::string memo_of(std::string_view name) const {
+      return fingerprint(signature).append(" ").append(name);
     }
-    const auto offer = std::ranges::find(task.offers, memo->second.substr(prefix.size()), &Offer::name);
-    return offer != task.offers.end() ? &*offer : nullptr;
+  };
+
+  /// Takes the store's answer, or else opens the choice.
+  void recall(Choice& choice) const {
+    const auto memo = with_.store.tactics.find(choice.task.problem.node->id);
+    const std::string mark = choice.memo_of("");
+    if (memo != with_.store.tactics.end() && memo->second.starts_with(mark)) {
+      const std::string name = memo->second.substr(mark.size());
+      const auto offer = std::ranges::find(choice.task.offers, name, &Offer::name);
+      choice.offer = offer != choice.task.offers.end() ? &*offer : nullptr;
+      if (choice.offer != nullptr || name == kOnHost) {
+        return;
+      }
+    }
+    choice.shortlist = shortlist_of(choice.task);
   }
 
-  std::size_t tune(std::size_t index, Tuner& tuner, bool may_time) {
-    const Problem& problem = planner_.tasks()[index].problem;
-    const double least_seconds = shortlists_[index].front()->seconds;
-    TrialGround ground(loader_, planner_.memories(), problem, weights_are_cold_);
+  /// A choice that has not been audited is not kept.
+  void remember(const Choice& choice) const {
+    if (choice.is_open() && with_.may_run) {
+      with_.store.tactics[choice.task.problem.node->id] =
+          choice.memo_of(choice.offer != nullptr ? choice.offer->name : kOnHost);
+    }
+  }
+
+  /// Like layers share one verdict. A plug-in's kernel is not run on operands that it may not expect.
+  void audit() {
+    std::vector<Choice*> unproven;
+    for (Choice& choice : choices_) {
+      if (choice.is_open() && choice.task.problem.node->as<op::Custom>() == nullptr) {
+        with_.loader.anticipate(fragment_of(*choice.offer).steps);
+        unproven.push_back(&choice);
+      }
+    }
+    std::map<std::string, bool> verdicts;
+    for (Choice* choice : unproven) {
+      choice->offer = sound_offer(*choice, [&](const Offer& offer) {
+        const auto [verdict, is_new] = verdicts.try_emplace(choice->signature + offer.name);
+        if (is_new) {
+          verdict->second = is_sound(choice->task.problem, offer);
+        }
+        return verdict->second;
+      });
+    }
+  }
+
+  /// The chosen offer, or else the first sound one of Strop's own. Where none is sound in lower precision,
+  /// rounding is the likelier cause, and the guard will judge that.
+  static const Offer* sound_offer(const Choice& choice, const std::function<bool(const Offer&)>& passes) {
+    if (passes(*choice.offer)) {
+      return choice.offer;
+    }
+    for (const Offer* offer : choice.shortlist) {
+      if (!offer->is_foreign() && passes(*offer)) {
+        return offer;
+      }
+    }
+    return choice.task.problem.precision == Precision::fp32 ? nullptr : choice.offer;
+  }
+
+  bool is_sound(const Problem& problem, const Offer& offer) const {
+    CancelScope::check();
+    if (TrialGround(with_.loader, planner_.memories(), problem, false).is_sound(offer, with_.auditor)) {
+      return true;
+    }
+    with_.options.log("{} does not give the CPU's result for {}", offer.name, problem.node->name());
+    return false;
+  }
+
+  std::size_t tune(std::size_t index) {
+    const Choice& choice = choices_[index];
+    const Problem& problem = choice.task.problem;
+    const double least_seconds = choice.shortlist.front()->seconds;
+    TrialGround ground(with_.loader, planner_.memories(), problem, weights_are_cold_);
     std::vector<Candidate> candidates;
-    for (const Offer* offer : shortlists_[index]) {
+    for (const Offer* offer : choice.shortlist) {
       const auto prepare = [&, offer] {
         anticipate_from(index);
         return ground.prepare(*offer, least_seconds);
@@ -103,10 +182,10 @@ class Chooser {
                             .prepare = prepare,
                             .precision = problem.precision});
     }
-    const std::string key = fmt::format("{}; {}; {}", loader_.gpu().name(),
-                                        weights_are_cold_ ? "cold" : "warm", signature_of(problem));
-    const double progress = static_cast<double>(index) / static_cast<double>(shortlists_.size());
-    return tuner.choose(problem.node->name(), key, candidates, may_time, progress);
+    const std::string key = fmt::format("{}; {}; {}", with_.loader.gpu().name(),
+                                        weights_are_cold_ ? "cold" : "warm", choice.signature);
+    const double progress = static_cast<double>(index) / static_cast<double>(choices_.size());
+    return with_.options.tuner->choose(problem.node->name(), key, candidates, with_.may_run, progress);
   }
 
   /// Once one layer is timed the rest are likely to be, and compiling takes far longer than timing.
@@ -115,34 +194,26 @@ class Chooser {
       return;
     }
     std::set<std::string> seen;
-    for (std::size_t index = first; index < shortlists_.size(); ++index) {
-      if (seen.insert(signature_of(planner_.tasks()[index].problem)).second) {
-        for (const Offer* offer : shortlists_[index]) {
-          loader_.anticipate(fragment_of(*offer).steps);
+    for (const Choice& choice : std::span(choices_).subspan(first)) {
+      if (choice.is_open() && seen.insert(choice.signature).second) {
+        for (const Offer* offer : choice.shortlist) {
+          with_.loader.anticipate(fragment_of(*offer).steps);
         }
       }
     }
   }
 
   const Planner& planner_;
-  Loader& loader_;
-  WeightStore& store_;
-  std::vector<std::vector<const Offer*>> shortlists_;  ///< by task
+  const Choosing& with_;
+  std::vector<Choice> choices_;  ///< by task
   bool weights_are_cold_ = false;
   bool has_anticipated_ = false;
 };
 
 }  // namespace
 
-std::vector<const Offer*> choose_offers(const Planner& planner, Loader& loader, WeightStore& store,
-                                        Tuner* tuner, bool may_time) {
-  Chooser chooser(planner, loader, store);
-  std::vector<const Offer*> choices;
-  choices.reserve(planner.tasks().size());
-  for (std::size_t index = 0; index < planner.tasks().size(); ++index) {
-    choices.push_back(&chooser.choose(index, tuner, may_time));
-  }
-  return choices;
+std::vector<const Offer*> choose_offers(const Planner& planner, const Choosing& with) {
+  return Chooser(planner, with).choose();
 }
 
 }  // namespace strop::cuda

@@ -77,7 +77,18 @@ void add_transfers(std::string name, const std::vector<Operand>& from, const std
   append(std::move(job).finish(), outline);
 }
 
-/// The node alone, with an input for each of its own that is not a constant.
+/// What the steps of each layer touch.
+std::vector<BufferUse> uses_by_layer(const Outline& outline) {
+  std::vector<BufferUse> uses(outline.layers.size());
+  for (const Step& step : outline.steps) {
+    std::ranges::copy(step.use.reads, std::back_inserter(uses[step.layer].reads));
+    std::ranges::copy(step.use.writes, std::back_inserter(uses[step.layer].writes));
+  }
+  return uses;
+}
+
+}  // namespace
+
 Graph graph_of(const Node& node) {
   Graph graph;
   Node copy = {.id = node.id, .op = node.op, .epilogue = node.epilogue, .sources = node.sources};
@@ -91,18 +102,6 @@ Graph graph_of(const Node& node) {
   }
   return graph;
 }
-
-/// What the steps of each layer touch.
-std::vector<BufferUse> uses_by_layer(const Outline& outline) {
-  std::vector<BufferUse> uses(outline.layers.size());
-  for (const Step& step : outline.steps) {
-    std::ranges::copy(step.use.reads, std::back_inserter(uses[step.layer].reads));
-    std::ranges::copy(step.use.writes, std::back_inserter(uses[step.layer].writes));
-  }
-  return uses;
-}
-
-}  // namespace
 
 Planner::Planner(const Graph& graph, const Chip& chip, const PrecisionPolicy& policy)
     : graph_(graph),
@@ -214,18 +213,30 @@ Outline Planner::outline(std::span<const Offer* const> choices, Backend& host) c
                      .input_count = graph_.inputs().size() + graph_.states().size(),
                      .output_count = graph_.outputs().size() + graph_.states().size()};
   for (const Placed& work : placement_.work) {
+    const auto task = task_numbers_.find(work.node);
     if (!work.copies.empty()) {
       add_copies(work, outline);
-    } else if (const auto found = task_numbers_.find(work.node); found != task_numbers_.end()) {
-      const Offer& offer = *choices[found->second];
-      outline.layers.push_back(layer_of(tasks_[found->second].problem, offer));
-      append(with_context(outline.layers.back().name, [&] { return fragment_of(offer); }), outline);
-    } else {
+    } else if (task == task_numbers_.end()) {
       add_host_node(*work.node, host, outline);
+    } else {
+      add_task_steps(tasks_[task->second].problem, choices[task->second], host, outline);
     }
   }
   link_producers(outline.layers, uses_by_layer(outline), outline.memories.size());
   return outline;
+}
+
+void Planner::add_task_steps(const Problem& problem, const Offer* offer, Backend& host,
+                             Outline& outline) const {
+  if (offer != nullptr) {
+    outline.layers.push_back(layer_of(problem, *offer));
+    append(with_context(outline.layers.back().name, [&] { return fragment_of(*offer); }), outline);
+    return;
+  }
+  add_host_node(*problem.node, host, outline);
+  if (problem.pool != nullptr) {
+    add_host_node(*problem.pool, host, outline);
+  }
 }
 
 void Planner::add_copies(const Placed& work, Outline& outline) const {

@@ -27,7 +27,7 @@ class Planner {
   /// Those that the tasks' operands lie in.
   const std::vector<Memory>& memories() const { return memories_; }
 
-  /// Takes an offer of each task. `host` plans the nodes that have no task.
+  /// Takes an offer of each task, or null. `host` plans the nodes that have no task or no offer.
   Outline outline(std::span<const Offer* const> choices, Backend& host) const;
 
  private:
@@ -38,6 +38,7 @@ class Planner {
   Formula epilogue_of(const Node& node) const;
   void add_task(const Node& node);
 
+  void add_task_steps(const Problem& problem, const Offer* offer, Backend& host, Outline& outline) const;
   void add_copies(const Placed& work, Outline& outline) const;
   void add_host_node(const Node& node, Backend& host, Outline& outline) const;
 
@@ -52,5 +53,8 @@ class Planner {
 };
 
 Fragment fragment_of(const Offer& offer);
+
+/// The node alone, with an input for each of its own that is not a constant.
+Graph graph_of(const Node& node);
 
 }  // namespace strop::cuda

@@ -12,6 +12,7 @@ namespace {
 
 /// The elements of noise that a tensor repeats, and those of a result that are compared.
 constexpr std::int64_t kSampleSize = 16384;
+constexpr float kSpreadOfBytes = 40;
 
 Tensor noise_of(DType dtype, bool rectified) {
   static const Tensor normal = [] {
@@ -21,10 +22,14 @@ Tensor noise_of(DType dtype, bool rectified) {
     std::ranges::generate(values.values<float>(), [&] { return distribution(random); });
     return values;
   }();
-  const float scale = is_float(dtype) ? 1 : 40;
   const Tensor noise = normal.clone();
   for (float& value : noise.values<float>()) {
-    value = scale * (rectified ? std::max(value, 0.0F) : value);
+    value = rectified || dtype == DType::boolean ? std::max(value, 0.0F) : value;
+    if (is_byte(dtype)) {
+      value *= kSpreadOfBytes;
+    } else if (is_integer(dtype)) {
+      value = value > 0 ? 2 : 1;  // likely to be valid as an index, a length and a divisor
+    }
   }
   return convert(noise, dtype);
 }
@@ -159,6 +164,21 @@ std::unique_ptr<Trial> TrialGround::prepare(const Offer& offer, double seconds) 
   }
 }
 
+bool TrialGround::is_sound(const Offer& offer, const Auditor& auditor) {
+  prepare(offer, HUGE_VAL)->time();
+  return !auditor.finds_fault(problem_, [this](int memory) { return read(memory); });
+}
+
+Tensor TrialGround::read(int memory) {
+  const Memory& original = memories_[memory];
+  if (original.kind == Memory::Kind::constant) {
+    return original.constant;
+  }
+  Tensor copy(original.dtype, {elements_in(static_cast<std::int64_t>(original.bytes), original.dtype)});
+  loader_.gpu().copy(stand_in(memory), copy.data(), copy.byte_size(), CU_STREAM_PER_THREAD);
+  return copy;
+}
+
 std::byte* TrialGround::stand_in(int memory) {
   if (!stand_ins_.contains(memory)) {
     stand_ins_[memory] = loader_.gpu().allocate(memories_[memory].bytes, CU_STREAM_PER_THREAD);
@@ -168,8 +188,8 @@ std::byte* TrialGround::stand_in(int memory) {
 }
 
 void TrialGround::fill(int memory) {
-  const bool rectified =
-      memory == problem_.inputs[0].layout.buffer && is_rectified(*problem_.node->inputs[0]);
+  const bool rectified = !problem_.inputs.empty() && memory == problem_.inputs[0].layout.buffer &&
+                         is_rectified(*problem_.node->inputs[0]);
   const Tensor noise = noise_of(memories_[memory].dtype, rectified);
   const std::size_t bytes = memories_[memory].bytes;
   std::byte* const data = stand_ins_.at(memory).get();

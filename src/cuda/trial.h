@@ -3,13 +3,15 @@
 #include <map>
 #include <memory>
 
+#include "cuda/audit.h"
 #include "cuda/loader.h"
 #include "cuda/planner.h"
 #include "plan/tuner.h"
 
 namespace strop::cuda {
 
-/// Made-up operands on which the offers for one task are timed. All calls, its trials' too, need a Scope.
+/// Made-up operands on which the offers for one task are timed and audited. All calls, its trials' too, need
+/// a Scope.
 class TrialGround {
  public:
   /// `weights_are_cold` says that the model's weights do not stay in the cache from run to run.
@@ -20,12 +22,18 @@ class TrialGround {
   /// The trial must not outlive this. `seconds` is about how long one run should take.
   std::unique_ptr<Trial> prepare(const Offer& offer, double seconds);
 
+  /// Runs the offer, and tells whether it gives the CPU's result.
+  bool is_sound(const Offer& offer, const Auditor& auditor);
+
  private:
   class Run;
 
   /// The stand-in for one of the plan's memories, full of noise.
   std::byte* stand_in(int memory);
   void fill(int memory);
+
+  /// All that one of the plan's memories holds for the trials, copied to the host.
+  Tensor read(int memory);
 
   Loader& loader_;
   const std::vector<Memory>& memories_;

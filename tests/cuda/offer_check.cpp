@@ -12,6 +12,7 @@
 #include "cpu/backend.h"
 #include "cuda/executor.h"
 #include "cuda/planner.h"
+#include "cuda/trial.h"
 #include "reference/evaluate.h"
 
 namespace strop::cuda {
@@ -52,7 +53,6 @@ struct Planned {
     make(test);
     policy.general.precision = setting.precision;
     planner.emplace(test.graph, chip, policy);
-    std::vector<const Offer*> choices;
     for (const Task& task : planner->tasks()) {
       const auto kin_of = [](const Offer& offer) { return offer.kin.empty() ? offer.name : offer.kin; };
       const auto rank = [&](const Offer& offer) {
@@ -85,6 +85,7 @@ struct Planned {
   PrecisionPolicy policy;
   std::shared_ptr<WeightStore> store = std::make_shared<WeightStore>();
   std::optional<Planner> planner;
+  std::vector<const Offer*> choices;
   Outline outline;
   std::string tactics;
 };
@@ -112,6 +113,16 @@ void run_and_compare(Planned& planned, Loader& loader) {
     } else {
       cpu::expect_close(actual[index], expected[index], planned.setting.tolerance);
     }
+  }
+}
+
+/// An engine's audit must not turn away what has just been found right.
+void expect_audits_pass(const Planned& planned, Loader& loader) {
+  const Auditor auditor(cpu::device(), 1);
+  for (std::size_t index = 0; index < planned.choices.size(); ++index) {
+    const Problem& problem = planned.planner->tasks()[index].problem;
+    TrialGround ground(loader, planned.planner->memories(), problem, false);
+    EXPECT_TRUE(ground.is_sound(*planned.choices[index], auditor)) << planned.choices[index]->name;
   }
 }
 
@@ -202,6 +213,7 @@ void check_offers(const std::vector<std::string>& expected, int seeds,
     store.packed.clear();
     try {
       run_and_compare(planned, loaders.at(planned.chip.architecture));
+      expect_audits_pass(planned, loaders.at(planned.chip.architecture));
       tactics_run += planned.tactics;
     } catch (const Error& error) {
       const std::string_view message = error.what();
