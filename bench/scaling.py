@@ -116,13 +116,9 @@ Shape = Callable[[Network, int], list[str]]
 SHAPES: list[Shape] = [
     chain,
     convolutions,
-<<<<<<< Updated upstream
     fan,
     many_outputs,
     many_inputs,
-=======
-    fan, many_outputs, many_inputs,
->>>>>>> Stashed changes
     shared_value,
     shared_weights,
     equal_branches,

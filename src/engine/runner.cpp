@@ -176,13 +176,8 @@ std::vector<Tensor> Runner::run_in_stages(std::span<const Tensor> inputs, Timeli
 
 void Runner::check_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   const std::vector<TensorInfo>& ports = network_->ports().outputs;
-<<<<<<< Updated upstream
   require(outputs.size() == ports.size(), "{} outputs are given, but the model has {}", outputs.size(),
           ports.size());
-=======
-  require(outputs.size() == ports.size(), "{} outputs are given, but the model has {}", outputs.size(),
-          ports.size());
->>>>>>> Stashed changes
   extents_.clear();
   const auto add = [&](const Tensor& tensor, const TensorInfo* output) {
     if (const auto begin = reinterpret_cast<std::uintptr_t>(tensor.data()); tensor.size() > 0) {
