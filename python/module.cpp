@@ -16,6 +16,7 @@
 #include "device_arrays.h"
 #include "engine/network.h"
 #include "engine/version.h"
+#include "measure/made_up.h"
 #include "measure/profile.h"
 #include "pictures.h"
 #include "precision.h"

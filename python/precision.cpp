@@ -6,6 +6,7 @@
 #include "calls.h"
 #include "interrupts.h"
 #include "measure/benchmark.h"
+#include "measure/made_up.h"
 #include "report/precision.h"
 
 namespace strop::python {

@@ -24,6 +24,12 @@ STROP_API const char* strop_last_error(void);
 /// Such as "0.1.0".
 STROP_API const char* strop_version(void);
 
+// Memory: one limit for the whole process, as strop/memory.h describes it -------------------------------
+
+STROP_API size_t strop_memory_limit(void);
+STROP_API void strop_set_memory_limit(size_t bytes);
+STROP_API size_t strop_memory_in_use(void);
+
 // Tensors ------------------------------------------------------------------------------------------------
 
 enum {

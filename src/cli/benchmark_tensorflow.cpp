@@ -14,6 +14,7 @@
 #include "cli/dialects.h"
 #include "cli/loading.h"
 #include "engine/network.h"
+#include "measure/made_up.h"
 #include "report/node_tables.h"
 #include "report/table.h"
 #include "report/text.h"

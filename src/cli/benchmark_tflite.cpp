@@ -15,6 +15,7 @@
 #include "cli/dialects.h"
 #include "cli/loading.h"
 #include "engine/network.h"
+#include "measure/made_up.h"
 #include "report/node_tables.h"
 #include "report/precision.h"
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "engine/network.h"
+#include "measure/made_up.h"
 #include "media/folder.h"
 #include "media/npy.h"
 #include "media/preprocessor.h"
@@ -118,8 +119,8 @@ Inputs gather_inputs(const Arguments& arguments, const Engine& engine) {
     if (!given[index]) {
       inputs.made_up += (inputs.made_up.empty() ? "" : ", ") + printable(ports.inputs[index].name);
     }
-    inputs.tensors.push_back(given[index] ? *given[index] : made_up_input(ports.inputs[index]));
   }
+  inputs.tensors = made_up_inputs(engine, std::move(given));
   return inputs;
 }
 

@@ -65,6 +65,9 @@ class Timing {
   }
 
   Engine load_timed() {
+    if (arguments_.trace == kStandardOutput || arguments_.html == kStandardOutput) {
+      throw UsageError("only --json can take the place of the report; give --trace and --html a file");
+    }
     check_destinations(arguments_, {arguments_.destination, arguments_.trace, arguments_.html});
     const Stopwatch stopwatch;
     Arguments timed = arguments_;

@@ -15,6 +15,7 @@
 #include "engine/container.h"
 #include "engine/network.h"
 #include "engine/version.h"
+#include "measure/made_up.h"
 #include "report/precision.h"
 #include "report/table.h"
 #include "report/text.h"

@@ -8,6 +8,7 @@
 
 #include "engine/version.h"
 #include "graph/c_tensor.h"
+#include "strop/memory.h"
 
 struct strop_engine {
   strop::Engine engine;
@@ -88,6 +89,20 @@ STROP_API const char* strop_last_error() {
 STROP_API const char* strop_version() {
   static const std::string text(version());
   return text.c_str();
+}
+
+STROP_API size_t strop_memory_limit() {
+  std::size_t bytes = 0;
+  attempt([&] { bytes = memory_limit(); });
+  return bytes;
+}
+
+STROP_API void strop_set_memory_limit(size_t bytes) {
+  attempt([&] { set_memory_limit(bytes); });
+}
+
+STROP_API size_t strop_memory_in_use() {
+  return memory_in_use();
 }
 
 STROP_API size_t strop_tensor_bytes(const strop_tensor* tensor) {

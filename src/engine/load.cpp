@@ -148,6 +148,10 @@ class Loader {
                      .plugins = plugins_};
     source.model = with_context(name_, [&] { return open_model(source.content, path_); });
     source.external_data = source.model->external_data();
+    if (const std::string_view format = source.model->format();
+        !options_.signature.empty() && format != "TFLite") {
+      warn(fmt::format("{} files have no signatures, so '{}' selects nothing", format, options_.signature));
+    }
 
     // A timing cache that is named must get this model's timings, which a cached engine would not give it.
     // A plug-in may have been rebuilt since its kernels folded an engine's constants.

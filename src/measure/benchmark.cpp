@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "base/convert.h"
 #include "base/error.h"
@@ -38,21 +37,6 @@ std::vector<std::string> doubts_about(const Benchmark& benchmark) {
                                  benchmark.late_runs, latency.count));
   }
   return doubts;
-}
-
-Shape made_up_shape(const TensorInfo& input) {
-  if (input.range) {
-    return input.range->opt;
-  }
-  Shape shape = input.shape.value_or(Shape());
-  if (shape.size() > 1 && shape.front() == kAnySize) {
-    shape.front() = 1;
-  }
-  require(input.shape && std::ranges::count(shape, kAnySize) == 0,
-          "cannot make up values for '{}', whose shape is open; give it with --shape {}=SIZExSIZE..., or "
-          "give the input's values",
-          to_string(input), input.name);
-  return shape;
 }
 
 }  // namespace
@@ -125,25 +109,6 @@ void compare_with(const Benchmark& baseline, Benchmark& current) {
   for (std::size_t index = 0; index < std::min(baseline.inputs.size(), current.inputs.size()); ++index) {
     check("input", baseline.inputs[index], current.inputs[index]);
   }
-}
-
-Tensor made_up_input(const TensorInfo& input) {
-  const Tensor numbers(DType::f32, made_up_shape(input));
-  const std::span<float> values = numbers.values<float>();
-  if (is_float(input.dtype) || input.dtype == DType::u8 || input.dtype == DType::i8) {
-    std::minstd_rand generator;
-    std::uniform_real_distribution<float> noise(0, is_float(input.dtype) ? 1 : 128);
-    std::ranges::generate(values, [&] { return noise(generator); });
-  } else {
-    std::ranges::fill(values, 1.0F);
-  }
-  return convert(numbers, input.dtype);
-}
-
-std::vector<Tensor> made_up_inputs(const Engine& engine) {
-  std::vector<Tensor> inputs(engine.inputs().size());
-  std::ranges::transform(engine.inputs(), inputs.begin(), made_up_input);
-  return inputs;
 }
 
 }  // namespace strop

@@ -73,9 +73,4 @@ void conclude_benchmark(const Series& timed, Benchmark& benchmark);
 /// Sets the comparison, and warns of conditions that were not the same.
 void compare_with(const Benchmark& baseline, Benchmark& current);
 
-/// A stand-in for an input, the same every time: noise for floats and bytes, and otherwise ones, which are
-/// valid as indices, lengths and masks. An open first size is 1; other open sizes need a range.
-Tensor made_up_input(const TensorInfo& input);
-std::vector<Tensor> made_up_inputs(const Engine& engine);
-
 }  // namespace strop

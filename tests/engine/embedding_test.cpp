@@ -144,6 +144,15 @@ TEST_F(FromC, DescribesTheEngine) {
   EXPECT_EQ(strop_tensor_bytes(&open), 0U);
 }
 
+TEST_F(FromC, ObeysTheMemoryLimit) {
+  const std::size_t usual = strop_memory_limit();
+  EXPECT_GT(strop_memory_in_use(), 0U);
+  strop_set_memory_limit(1);
+  strop_engine* other = nullptr;
+  expect_failure(load(&other), "out of memory");
+  strop_set_memory_limit(usual);
+}
+
 TEST_F(FromC, KeepsStateOnlyInAContext) {
   for (const float expected : {2.0F, 4.0F}) {
     ASSERT_EQ(strop_engine_run(engine_, &input_, 1, &output_, 1), STROP_OK);

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 
 import strop
 from folders import ROOT
@@ -62,6 +63,23 @@ def test_run_says_when_inputs_are_made_up_and_refuses_half_of_them(tmp_path, com
     np.save(tmp_path / "a.npy", noise(2))
     words = ["run", careless_names(tmp_path / "two.onnx"), "--shape", "b=2", "--input", f"a={tmp_path}/a.npy"]
     assert "there is no --input for b" in command(*words, status=1).stderr
+
+
+def test_made_up_inputs_take_open_sizes_from_the_others(tmp_path, command):
+    node = helper.make_node("Add", ["x", "state"], ["y"])
+    model = write_model(tmp_path / "m.onnx", [node], {"x": ["batch", 4], "state": [2, "batch", 4]}, ["y"])
+    np.save(tmp_path / "x.npy", noise(3, 4))
+    for words, batch in [([], 1), (["--input", f"x={tmp_path}/x.npy"], 3)]:
+        report = json.loads(
+            command("bench", model, "--runs", 1, "--warm-up", 0, "--json", "-", *words).stdout
+        )
+        assert f"2x{batch}x4" in report["inputs"][1]
+
+
+def test_options_that_would_do_nothing_or_surprise_are_named(tmp_path, command):
+    model = classifier(tmp_path / "m.onnx")
+    assert "ONNX files have no signatures" in command("run", model, "--signature", "serve").stderr
+    assert "give --trace and --html a file" in command("profile", model, "--html", "-", status=2).stderr
 
 
 def test_bench_reports_as_text_and_json(tmp_path, command):
