@@ -25,7 +25,8 @@ class Auditor {
  private:
   /// `inputs` has a tensor for each of the node's that is not a constant.
   std::vector<Tensor> compute(const Node& node, const std::vector<Tensor>& inputs) const;
-  std::vector<Tensor> expected_of(const Problem& problem, const ReadMemory& read) const;
+  /// With each float that is read off by `tremor` of its size.
+  std::vector<Tensor> expected_of(const Problem& problem, const ReadMemory& read, float tremor) const;
 
   const Device& host_;
   int threads_;

@@ -46,7 +46,8 @@ std::vector<const Offer*> shortlist_of(const Task& task) {
   return shortlist;
 }
 
-/// What the store remembers of a task that no offer computes rightly.
+/// What the store remembers of a node that no offer computes rightly. It holds for all shapes, since kernels
+/// for the others would not be audited.
 constexpr std::string_view kOnHost = "cpu";
 
 class Chooser {
@@ -100,13 +101,13 @@ class Chooser {
 
   /// Takes the store's answer, or else opens the choice.
   void recall(Choice& choice) const {
-    const auto memo = with_.store.tactics.find(choice.task.problem.node->id);
-    const std::string mark = choice.memo_of("");
-    if (memo != with_.store.tactics.end() && memo->second.starts_with(mark)) {
-      const std::string name = memo->second.substr(mark.size());
-      const auto offer = std::ranges::find(choice.task.offers, name, &Offer::name);
+    if (const auto memo = with_.store.tactics.find(choice.task.problem.node->id);
+        memo != with_.store.tactics.end()) {
+      const std::string mark = choice.memo_of("");
+      const auto offer = std::ranges::find(choice.task.offers, memo->second,
+                                           [&](const Offer& each) { return mark + each.name; });
       choice.offer = offer != choice.task.offers.end() ? &*offer : nullptr;
-      if (choice.offer != nullptr || name == kOnHost) {
+      if (choice.offer != nullptr || memo->second == kOnHost) {
         return;
       }
     }
@@ -117,7 +118,7 @@ class Chooser {
   void remember(const Choice& choice) const {
     if (choice.is_open() && with_.may_run) {
       with_.store.tactics[choice.task.problem.node->id] =
-          choice.memo_of(choice.offer != nullptr ? choice.offer->name : kOnHost);
+          choice.offer != nullptr ? choice.memo_of(choice.offer->name) : std::string(kOnHost);
     }
   }
 
@@ -142,8 +143,8 @@ class Chooser {
     }
   }
 
-  /// The chosen offer, or else the first sound one of Strop's own. Where none is sound in lower precision,
-  /// rounding is the likelier cause, and the guard will judge that.
+  /// The chosen offer, or else the first sound one of Strop's own. Where none is sound and the chosen one
+  /// rounds its operands, that is the likelier cause, and the guard will judge it.
   static const Offer* sound_offer(const Choice& choice, const std::function<bool(const Offer&)>& passes) {
     if (passes(*choice.offer)) {
       return choice.offer;
@@ -153,7 +154,8 @@ class Chooser {
         return offer;
       }
     }
-    return choice.task.problem.precision == Precision::fp32 ? nullptr : choice.offer;
+    const Precision precision = choice.offer->precision;
+    return precision == Precision::fp32 || precision == Precision::int8 ? nullptr : choice.offer;
   }
 
   bool is_sound(const Problem& problem, const Offer& offer) const {

@@ -10,19 +10,34 @@
 namespace strop::cuda {
 namespace {
 
-/// The elements of noise that a tensor repeats, and those of a result that are compared.
-constexpr std::int64_t kSampleSize = 16384;
-constexpr float kSpreadOfBytes = 40;
+/// The elements of noise that a tensor repeats, and those of a result that the tuner compares. It is a prime,
+/// or along a stride that is a power of two every element would be the same.
+constexpr std::int64_t kSampleSize = 16381;
 
-Tensor noise_of(DType dtype, bool rectified) {
-  static const Tensor normal = [] {
-    Tensor values(DType::f32, {kSampleSize});
+/// Stands for a library that refused the work.
+class Refusal final : public Trial {
+ public:
+  double time() override { return std::numeric_limits<double>::infinity(); }
+  std::span<const float> result() const override { return {}; }
+};
+
+}  // namespace
+
+Tensor noise_for(const Problem& problem, int memory, DType dtype) {
+  constexpr std::int64_t kShiftOfEachMemory = 6007;
+  constexpr float kSpreadOfBytes = 40;
+  static const std::vector<float> normal = [] {
+    std::vector<float> values(kSampleSize);
     std::mt19937 random(1);
     std::normal_distribution<float> distribution;
-    std::ranges::generate(values.values<float>(), [&] { return distribution(random); });
+    std::ranges::generate(values, [&] { return distribution(random); });
     return values;
   }();
-  const Tensor noise = normal.clone();
+  const bool rectified = !problem.inputs.empty() && memory == problem.inputs[0].layout.buffer &&
+                         is_rectified(*problem.node->inputs[0]);
+  const Tensor noise(DType::f32, {kSampleSize});
+  std::ranges::rotate_copy(normal, normal.begin() + memory * kShiftOfEachMemory % kSampleSize,
+                           noise.values<float>().begin());
   for (float& value : noise.values<float>()) {
     value = rectified || dtype == DType::boolean ? std::max(value, 0.0F) : value;
     if (is_byte(dtype)) {
@@ -33,15 +48,6 @@ Tensor noise_of(DType dtype, bool rectified) {
   }
   return convert(noise, dtype);
 }
-
-/// Stands for a library that refused the work.
-class Refusal final : public Trial {
- public:
-  double time() override { return std::numeric_limits<double>::infinity(); }
-  std::span<const float> result() const override { return {}; }
-};
-
-}  // namespace
 
 /// The layer several times in a row, each run overlapping the last as it would its producer.
 class TrialGround::Run final : public Trial {
@@ -188,9 +194,7 @@ std::byte* TrialGround::stand_in(int memory) {
 }
 
 void TrialGround::fill(int memory) {
-  const bool rectified = !problem_.inputs.empty() && memory == problem_.inputs[0].layout.buffer &&
-                         is_rectified(*problem_.node->inputs[0]);
-  const Tensor noise = noise_of(memories_[memory].dtype, rectified);
+  const Tensor noise = noise_for(problem_, memory, memories_[memory].dtype);
   const std::size_t bytes = memories_[memory].bytes;
   std::byte* const data = stand_ins_.at(memory).get();
   loader_.gpu().copy(noise.data(), data, std::min(bytes, noise.byte_size()), CU_STREAM_PER_THREAD);

@@ -10,6 +10,10 @@
 
 namespace strop::cuda {
 
+/// The elements that one of the plan's memories repeats in the problem's trials. Those of each memory differ,
+/// so that operands neither cancel nor pass for one another.
+Tensor noise_for(const Problem& problem, int memory, DType dtype);
+
 /// Made-up operands on which the offers for one task are timed and audited. All calls, its trials' too, need
 /// a Scope.
 class TrialGround {

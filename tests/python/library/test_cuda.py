@@ -16,6 +16,7 @@ from networks import NETWORKS
 from onnx_models import floats, load, oracle, parse
 from plugin_models import assert_stretches, content, stretched_model
 from real_models import CHAOTIC, FOLDERS, model_path
+from strop.ray.shipment import Shipment
 
 COMPILER = BUILD / "src" / "cuda" / "compile_kernels"
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
@@ -191,6 +192,18 @@ def test_the_profile_shows_what_runs_on_the_cpu_and_its_copies(gpu, tmp_path):
     assert set(profile["gpu_ms"]) == {"compute", "upload", "download", "enqueue"}
 
 
+def test_a_session_and_a_ray_worker_run_on_the_gpu(gpu, tmp_path):
+    path = tmp_path / "dense.onnx"
+    onnx.save(parse(DENSE), path)
+    session = strop.InferenceSession(path, providers=["CUDAExecutionProvider"])
+    worker = Shipment(path, {}).load({"GPU": 1})
+    feeds = {"x": floats(3, 64), "w": floats(64, 64)}
+    for engine in (session.engine, worker):
+        assert "gpu_ms" in engine.profile(feeds, runs=1, warm_up=0)
+    for result in (session.run(None, feeds)[0], worker.run(feeds)["y"]):
+        np.testing.assert_allclose(result, np.tanh(feeds["x"] @ feeds["w"]), atol=1e-4)
+
+
 def test_a_missing_gpu_is_a_clear_error(gpu, tmp_path, command):
     onnx.save(parse(DENSE), tmp_path / "dense.onnx")
     arguments = ["run", tmp_path / "dense.onnx", "--shape", "x=1x64", "--device"]
@@ -217,7 +230,8 @@ def test_a_plugins_cuda_kernel_runs(body, gpu, probe):
     for x in (abs(floats(2, 5)), abs(floats(2, 5))):
         np.testing.assert_array_equal(engine.run({"x": x})["y"], x)
     layers = engine.profile({"x": x}, runs=1, warm_up=0)["layers"]
-    assert [layer["tactic"] for layer in layers if layer["type"] == "Copy"] == ["plugin"]
+    copies = [layer["tactic"] for layer in layers if layer["type"] == "Copy"]
+    assert copies == ["upload", "plugin", "download"]
 
 
 def test_a_plugin_without_a_cuda_kernel_runs_on_the_cpu(gpu, stretch):
