@@ -1,9 +1,10 @@
-# strop_component(NAME USES targets...)
+# strop_component(NAME USES targets... [TEST_SUPPORT files...])
 #
 # Makes the static library strop_NAME of the sources in the current folder and, where tests are built, the
-# program test_NAME of those in the folder of tests/ that mirrors it.
+# program test_NAME of those in the folder of tests/ that mirrors it, with the files named from
+# tests/support/.
 function(strop_component name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;TEST_SUPPORT")
 
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   if(NOT sources)
@@ -19,7 +20,8 @@ function(strop_component name)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
   file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.cpp)
   if(STROP_TESTS AND tests)
-    add_executable(test_${name} ${tests})
+    list(TRANSFORM arg_TEST_SUPPORT PREPEND ${PROJECT_SOURCE_DIR}/tests/support/)
+    add_executable(test_${name} ${tests} ${arg_TEST_SUPPORT})
     target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
     target_link_libraries(test_${name} PRIVATE strop_${name} GTest::gmock GTest::gtest_main)
     # Tests spend their time in the library; optimising them would only slow the build.

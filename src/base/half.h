@@ -7,6 +7,9 @@
 
 namespace strop {
 
+/// The largest finite float16.
+inline constexpr float kLargestHalf = 65504;
+
 inline float from_float16(std::uint16_t half) {
   const std::uint32_t sign = static_cast<std::uint32_t>(half & 0x8000U) << 16;
   const std::uint32_t magnitude = half & 0x7FFFU;

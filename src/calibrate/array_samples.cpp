@@ -72,7 +72,9 @@ Rows rows_of(const Tensor& array, const TensorInfo& input) {
   require(rows.count > 0, "the array of input '{}' is empty", input.name);
   if (array.rank() <= std::ssize(declared)) {
     rows.is_open = declared[0] == kAnySize && !input.range;
-    rows.taken = rows.is_open ? rows.count : input.range ? input.range->opt[0] : declared[0];
+    const std::int64_t batch = input.range ? input.range->opt[0] : declared[0];
+    rows.taken = rows.is_open ? rows.count : batch;
+    require(rows.taken > 0, "input '{}' has a batch of 0, so it takes no samples", input.name);
     rows.shape[0] = rows.taken;
   }
   return rows;

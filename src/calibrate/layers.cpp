@@ -38,12 +38,8 @@ std::vector<Siblings> weighted_layers(const Graph& graph) {
   return all;
 }
 
-bool only_rearranges(const Node* node) {
-  return node != nullptr && holds_any<op::Transpose, op::Reshape>(node->op);
-}
-
 const Value* before_rearranging(const Value* value) {
-  while (only_rearranges(value->producer)) {
+  while (value->producer != nullptr && holds_any<op::Transpose, op::Reshape>(value->producer->op)) {
     value = value->producer->inputs[0];
   }
   return value;

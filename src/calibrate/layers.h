@@ -30,9 +30,6 @@ Graph working_copy(const Graph& imported);
 /// out.
 std::vector<Siblings> weighted_layers(const Graph& graph);
 
-/// Whether the node gives all the elements of its input, and no others.
-bool only_rearranges(const Node* node);
-
 /// The tensor that became this one by Transposes and Reshapes.
 const Value* before_rearranging(const Value* value);
 

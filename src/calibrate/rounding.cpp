@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/builder.h"
-#include "passes/axes.h"
+#include "graph/permutation.h"
 #include "passes/query.h"
 #include "reference/evaluate.h"
 
@@ -12,14 +12,7 @@ namespace {
 
 /// Whether each element of the result is one of the inputs', and would be the same one after rounding.
 bool picks_elements(const Op& op) {
-  if (const auto* pool = std::get_if<op::Pool>(&op)) {
-    return pool->pooling == op::Pooling::maximum;
-  }
-  if (const auto* resize = std::get_if<op::Resize>(&op)) {
-    return resize->interpolation == op::Interpolation::nearest &&
-           resize->coordinates != op::Coordinates::crop;
-  }
-  return holds_any<op::Transpose, op::Reshape, op::Concat, op::Pad>(op);
+  return picks_pixels(op) || holds_any<op::Transpose, op::Reshape, op::Concat, op::Pad>(op);
 }
 
 /// Whether a node may read a tensor's bytes in place of its floats. A layer that stays in float may not.
@@ -98,7 +91,7 @@ class Rounder {
   }
 
   Value* untransposed(Value* value, const Node& transpose) {
-    return builder_.transpose(value, passes::inverse(transpose.as<op::Transpose>()->permutation));
+    return builder_.transpose(value, inverse(transpose.as<op::Transpose>()->permutation));
   }
 
   /// Whether the bytes of a value are better made from those of its producer's inputs.

@@ -1,4 +1,4 @@
-strop_component(cpu USES strop_plan strop_reference Threads::Threads)
+strop_component(cpu USES strop_plan strop_reference Threads::Threads TEST_SUPPORT random_case.cpp)
 
 file(GLOB tactics CONFIGURE_DEPENDS tactics/*.cpp)
 target_sources(strop_cpu PRIVATE ${tactics})

@@ -33,8 +33,6 @@ void add_tile_product() {
   asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kCodes), "i"(kWeights));
 }
 
-constexpr std::int64_t kTileColumns = 16;
-
 /// One tile of columns or two, and of rows. Tiles 0 to 3 hold sums, 4 and 5 codes, and 6 and 7 weights.
 template <bool kTwoHigh, bool kTwoWide>
 void multiply_tiles(const TileUnit::Product& product, std::int64_t column) {
@@ -49,7 +47,7 @@ void multiply_tiles(const TileUnit::Product& product, std::int64_t column) {
     load_tile<6>(weights, stride);
     add_tile_product<0, 4, 6>();
     if constexpr (kTwoWide) {
-      load_tile<7>(weights + kTileColumns, stride);
+      load_tile<7>(weights + TileUnit::kColumns, stride);
       add_tile_product<1, 4, 7>();
     }
     if constexpr (kTwoHigh) {
@@ -64,13 +62,13 @@ void multiply_tiles(const TileUnit::Product& product, std::int64_t column) {
   std::int32_t* const lower = upper + TileUnit::kRows * product.width;
   store_tile<0>(upper, stride);
   if constexpr (kTwoWide) {
-    store_tile<1>(upper + kTileColumns, stride);
+    store_tile<1>(upper + TileUnit::kColumns, stride);
   }
   if constexpr (kTwoHigh) {
     store_tile<2>(lower, stride);
   }
   if constexpr (kTwoHigh && kTwoWide) {
-    store_tile<3>(lower + kTileColumns, stride);
+    store_tile<3>(lower + TileUnit::kColumns, stride);
   }
 }
 
@@ -107,8 +105,8 @@ TileUnit::~TileUnit() {
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the object vouches for the tiles' state
 void TileUnit::multiply(const Product& product) const {
   const bool two_high = product.rows > kRows;
-  for (std::int64_t column = 0; column < product.width; column += 2 * kTileColumns) {
-    if (column + kTileColumns < product.width) {
+  for (std::int64_t column = 0; column < product.width; column += 2 * TileUnit::kColumns) {
+    if (column + TileUnit::kColumns < product.width) {
       (two_high ? multiply_tiles<true, true> : multiply_tiles<false, true>)(product, column);
     } else {
       (two_high ? multiply_tiles<true, false> : multiply_tiles<false, false>)(product, column);

@@ -15,6 +15,7 @@ class TileUnit {
  public:
   static constexpr std::int64_t kRows = 16;
   static constexpr std::int64_t kMostRows = 2 * kRows;
+  static constexpr std::int64_t kColumns = 16;
   static constexpr std::int64_t kTerms = 64;
 
   /// sums = a b, with uint8 rows of a, and b as rows of int8 quads. All the sizes are whole tiles: rows are

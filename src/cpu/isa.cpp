@@ -6,6 +6,10 @@
 #include <array>
 #include <cstdlib>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "base/error.h"
 
 namespace strop::cpu {
@@ -51,6 +55,21 @@ bool has_int16_dots([[maybe_unused]] Isa isa) {
   return isa != Isa::avx512 || __builtin_cpu_supports("avx512vnni");
 #else
   return false;
+#endif
+}
+
+bool has_byte_dots([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::avx512) {
+    return __builtin_cpu_supports("avx512vnni");
+  }
+  // Clang 14 has no name for AVX-VNNI.
+  unsigned features = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  return isa == Isa::avx2 && (features & bit_AVXVNNI) != 0;
+#else
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
 }
 

@@ -31,6 +31,9 @@ bool has_bf16_dots(Isa isa);
 /// Whether its dot products of pairs of 16-bit integers outrun the set's float32.
 bool has_int16_dots(Isa isa);
 
+/// Whether it has dot products of four bytes: VNNI, or Arm's DotProd.
+bool has_byte_dots(Isa isa);
+
 /// The sets in this build; CMake lists them.
 inline constexpr Isa kBuiltIsas[] = {STROP_BUILT_ISAS};
 

@@ -25,6 +25,14 @@ constexpr double kShortestTask = 0.15e-6;
 constexpr double kComfortableTask = 40e-6;
 constexpr std::int64_t kMostTasksPerThread = 4;
 
+// The bytes a second that a typical core reads from each level.
+constexpr double kL2Bandwidth = 200e9;
+constexpr double kL3Bandwidth = 80e9;
+constexpr double kMemoryBandwidth = 32e9;
+
+/// A processor with more reports the total of several caches, of which a core reaches one.
+constexpr std::int64_t kLargestL3 = 32 << 20;
+
 std::int64_t cache_size(int name, std::int64_t typical) {
   const std::int64_t size = sysconf(name);
   return size > 0 ? size : typical;
@@ -67,15 +75,15 @@ Machine Machine::local(int threads) {
           threads,
           cache_size(_SC_LEVEL1_DCACHE_SIZE, typical.l1_bytes),
           cache_size(_SC_LEVEL2_CACHE_SIZE, typical.l2_bytes),
-          std::min<std::int64_t>(cache_size(_SC_LEVEL3_CACHE_SIZE, typical.l3_bytes), 32 << 20),
+          std::min(cache_size(_SC_LEVEL3_CACHE_SIZE, typical.l3_bytes), kLargestL3),
           has_separate_adders()};
 }
 
 double Machine::seconds_to_stream(double bytes, double working_set) const {
   if (working_set <= static_cast<double>(l2_bytes) * 0.75) {
-    return bytes / 200e9;
+    return bytes / kL2Bandwidth;
   }
-  return bytes / (working_set <= static_cast<double>(l3_bytes) / 2 ? 80e9 : 32e9);
+  return bytes / (working_set <= static_cast<double>(l3_bytes) / 2 ? kL3Bandwidth : kMemoryBandwidth);
 }
 
 std::int64_t Machine::task_count(double seconds, std::int64_t most) const {

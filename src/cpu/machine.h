@@ -2,11 +2,19 @@
 
 #include <cstdint>
 
+#include "base/arithmetic.h"
+#include "base/memory.h"
 #include "cpu/isa.h"
 
 namespace strop::cpu {
 
 inline constexpr std::int64_t kFloatBytes = sizeof(float);
+inline constexpr std::int64_t kFloatsPerLine = kCacheLine / kFloatBytes;
+
+/// `count` rounded up to an odd number of units, so that rows this far apart spread over the sets of a cache.
+constexpr std::int64_t odd_pitch(std::int64_t count, std::int64_t unit) {
+  return (ceil_div(count, unit) | 1) * unit;
+}
 
 /// What a plan is made for.
 struct Machine {

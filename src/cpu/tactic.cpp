@@ -5,29 +5,22 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/query.h"
 #include "reference/evaluate.h"
 
 namespace strop::cpu {
 namespace {
 
-/// Whether a matrix product, float or integer, transposes its weights. Nothing for other nodes.
-std::optional<bool> transposes_weights(const Node& node) {
-  if (const auto* matmul = node.as<op::MatMul>()) {
-    return matmul->transpose_b;
-  }
-  const auto* matmul = node.as<op::IntegerMatMul>();
-  return matmul != nullptr ? std::optional(matmul->transpose_b) : std::nullopt;
-}
-
 /// The first of the products that use this node's matrix in the same way, as the trips of an unrolled loop
 /// do.
 std::int64_t owner_of_weights(const Node& node) {
   std::int64_t id = node.id;
-  if (const std::optional<bool> transposes = transposes_weights(node)) {
+  if (is_matrix_product(node.op)) {
     constexpr std::size_t kMostUsers = 64;  // Each of many products would search them all.
     const std::span<Node* const> users = node.inputs[1]->users;
     for (const Node* user : users.first(std::min(users.size(), kMostUsers))) {
-      if (transposes_weights(*user) == transposes && user->inputs[1] == node.inputs[1]) {
+      if (is_matrix_product(user->op) && user->inputs[1] == node.inputs[1] &&
+          has_transposed_weights(user->op) == has_transposed_weights(node.op)) {
         id = std::min(id, user->id);
       }
     }

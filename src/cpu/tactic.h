@@ -23,6 +23,9 @@ struct Problem {
 
   Shape input_shape(std::size_t index) const { return to_shape(node.inputs[index]->shape); }
   Shape output_shape(std::size_t index = 0) const { return to_shape(node.outputs[index]->shape); }
+
+  /// The elements of the first output, for estimates.
+  double output_size() const { return static_cast<double>(element_count(output_shape())); }
 };
 
 /// A problem whose tensors have been placed, and the steps that a tactic makes of it. Steps outlive the job
@@ -102,11 +105,15 @@ bool is_plain_float(const Node& node);
 /// The cost of reading the first input and writing the first output.
 Cost one_pass(const Problem& problem);
 
-/// The assessment of a tactic that takes every plain float32 node of an operator, and has no rival.
+/// The assessment of a tactic that has no rival.
+inline std::optional<Cost> one_pass_if(bool accepts, const Problem& problem) {
+  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+}
+
+/// The same for one that takes every plain float32 node of an operator.
 template <class Operator>
 std::optional<Cost> assess_floats(const Problem& problem) {
-  const bool accepts = problem.node.as<Operator>() != nullptr && is_plain_float(problem.node);
-  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(problem.node.as<Operator>() != nullptr && is_plain_float(problem.node), problem);
 }
 
 }  // namespace strop::cpu

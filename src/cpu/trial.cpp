@@ -58,7 +58,7 @@ PreparedLayer preceding_layer(const Job& job) {
       frame.scratch[bytes - 1 - i] = std::byte{0};
     }
     const Range share = Range{0, element_count(input.shape)}.piece(task, threads);
-    for (std::int64_t i = share.begin; i < share.end; i += kCacheLine / sizeof(float)) {
+    for (std::int64_t i = share.begin; i < share.end; i += kFloatsPerLine) {
       [[maybe_unused]] const volatile float value = frame.at(input)[i];
     }
   };

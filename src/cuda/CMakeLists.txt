@@ -39,7 +39,7 @@ if(SKBUILD)
 endif()
 
 if(TARGET test_cuda)
-  target_sources(test_cuda PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpu/tactic_check.cpp)
+  target_sources(test_cuda PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/random_case.cpp)
   target_link_libraries(test_cuda PRIVATE strop_cpu)
   add_executable(compile_kernels ${PROJECT_SOURCE_DIR}/tests/cuda/tools/compile_kernels.cpp)
   target_link_libraries(compile_kernels PRIVATE strop_cuda strop_engine)

@@ -8,6 +8,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/half.h"
 #include "engine/inquiry.h"
 #include "plan/deviation.h"
 

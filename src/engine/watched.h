@@ -9,8 +9,6 @@
 
 namespace strop {
 
-inline constexpr double kLargestHalf = 65504;
-
 /// What the guard asks of a result.
 enum class Demand : std::uint8_t {
   finite,

@@ -201,8 +201,11 @@ Dim broadcast(const Dim& a, const Dim& b) {
   if (a_stays && b_stays && is_equal(a, b) == false) {
     fail("the sizes {} and {} do not broadcast", to_string(a), to_string(b));
   }
+  if (a_stays && b_stays) {
+    return b.is_constant() ? b : a;
+  }
   if (a_stays || b_stays) {
-    return a_stays && !b.is_constant() ? a : (b_stays ? b : a);
+    return a_stays ? a : b;
   }
   Dims operands = flattened(Kind::broadcast, a, b);
   remove_superseded(operands, is_capped);

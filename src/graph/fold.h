@@ -13,8 +13,8 @@ namespace strop {
 /// Whether the operator gives its first input unchanged.
 bool changes_nothing(const Op& op, std::span<Value* const> inputs, const std::vector<Type>& outputs);
 
-/// The node's outputs, where all that it needs is constant they have no more elements than the inputs or
-/// at most 4 MiB, and the budget has the steps.
+/// The node's outputs, where all that it needs is constant, they have no more elements than the inputs or
+/// take at most 4 MiB, and the budget has the steps.
 std::optional<std::vector<Tensor>> fold(const Node& node, const std::vector<Type>& outputs,
                                         Evaluator evaluator, FoldingBudget& budget);
 

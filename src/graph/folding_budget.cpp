@@ -1,8 +1,10 @@
 #include "graph/folding_budget.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/overloaded.h"
+#include "graph/query.h"
 
 namespace strop {
 namespace {
@@ -10,6 +12,10 @@ namespace {
 constexpr double kStepsPerGivenElement = 64;
 constexpr double kFreeSteps = 1024;
 constexpr double kMultiplyAddsPerStep = 16;
+
+// The elements that a sample reads along each axis.
+constexpr double kLinearTaps = 2;
+constexpr double kCubicTaps = 4;
 
 double real_size(const Tensor& tensor) {
   return static_cast<double>(tensor.size());
@@ -22,12 +28,27 @@ double real_size(const Tensor& tensor, std::size_t place) {
 
 /// An upper bound, for the operators that work much harder than their elements show.
 double multiply_adds(const Op& op, std::span<const Tensor> in, double results) {
-  const auto convolution = [&] { return results * real_size(in[1]) / std::max(real_size(in[1], 1), 1.0); };
+  if (is_matrix_product(op)) {
+    return results * real_size(in[0], 1);
+  }
+  if (holds_any<op::Conv, op::ConvTranspose, op::IntegerConv>(op)) {
+    return results * real_size(in[1]) / std::max(real_size(in[1], 1), 1.0);
+  }
+  const auto attention = [&](const op::Attention& /*op*/) {
+    const double scores = results / std::max(real_size(in[2], 1), 1.0) * real_size(in[1], 2);
+    return scores * (real_size(in[1], 1) + real_size(in[2], 1));
+  };
+  const auto grid_sample = [&](const op::GridSample& /*op*/) {
+    return results * std::pow(kCubicTaps, real_size(in[1], 1));
+  };
+  const auto roi_align = [&](const op::RoiAlign& align) {
+    const double samples = align.samples > 0 ? static_cast<double>(align.samples) : kMostBinSamples;
+    return results * std::pow(kLinearTaps * samples, 2);
+  };
   return std::visit(Overloaded{
-                        [&](const op::MatMul&) { return results * real_size(in[0], 1); },
-                        [&](const op::Conv&) { return convolution(); },
-                        [&](const op::ConvTranspose&) { return convolution(); },
-                        [&](const op::Attention&) { return results * real_size(in[1], 2); },
+                        attention,
+                        grid_sample,
+                        roi_align,
                         [&](const op::Recurrent&) { return real_size(in[0]) * real_size(in[1], 2); },
                         [&](const op::Dft&) { return real_size(in[0]) * real_size(in[0], 2); },
                         [&](const op::Determinant&) { return real_size(in[0]) * real_size(in[0], 1); },

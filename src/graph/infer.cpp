@@ -5,6 +5,7 @@
 
 #include "graph/graph.h"
 #include "graph/operands.h"
+#include "graph/query.h"
 
 namespace strop {
 namespace {
@@ -29,6 +30,10 @@ bool is_bitwise(Function function) {
          (function >= Function::bit_and && function <= Function::shift_right);
 }
 
+bool takes_only_floats(Function function) {
+  return (function >= Function::sqrt && function <= Function::hard_swish) || function == Function::atan2;
+}
+
 void check_program(const Program& program) {
   require(program.input_count >= 1, "a program needs an input");
   std::int64_t slots = program.input_count;
@@ -49,7 +54,7 @@ Type rule(const op::Apply& op, const Operands& in) {
     return {in.of_dtype(2, in[1].dtype).dtype, broadcast_all(in)};
   }
   const DType dtype = in.alike(arity(function)).dtype;
-  if ((function >= Function::sqrt && function <= Function::hard_swish) || function == Function::atan2) {
+  if (takes_only_floats(function)) {
     in.floats(0);
   }
   require(!is_bitwise(function) || !is_float(dtype), "it does not take floats");
@@ -418,8 +423,7 @@ std::vector<Type> infer_fused(const Op& op, const Program& epilogue, std::vector
   }
   check_program(epilogue);
   const bool on_bytes = is_integer_product(op);
-  require(on_bytes || holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Pool, op::Normalize>(op),
-          "{} cannot have an epilogue", name_of(op));
+  require(may_have_epilogue(op), "{} cannot have an epilogue", name_of(op));
   require(epilogue.input_count <= std::ssize(inputs), "the epilogue of {} lacks inputs", name_of(op));
   const Types extra(inputs.end() - (epilogue.input_count - 1), inputs.end());
   inputs.resize(inputs.size() - extra.size());

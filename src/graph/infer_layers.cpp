@@ -6,6 +6,7 @@
 
 #include "graph/infer.h"
 #include "graph/operands.h"
+#include "graph/query.h"
 
 namespace strop {
 namespace {
@@ -17,7 +18,7 @@ Dims product_shape(const Dims& a, const Dims& b, bool transpose_b) {
                 {from_back(a, 2), from_back(b, transpose_b ? 2 : 1)});
 }
 
-Dim extent_of(const WindowAxis& axis) {
+Dim checked_span(const WindowAxis& axis) {
   for (const std::int64_t number : {axis.size, axis.stride, axis.dilation}) {
     require(number >= 1 && number <= kLargestSize, "a window cannot have a size, stride or dilation of {}",
             number);
@@ -26,11 +27,11 @@ Dim extent_of(const WindowAxis& axis) {
     require_at_least(pad, -kLargestSize, "a pad");
     require_at_most(pad, kLargestSize, "a pad");
   }
-  return (axis.size - 1) * axis.dilation + 1;
+  return span_of(axis);
 }
 
 Dim transposed_output_size(const WindowAxis& axis, const Dim& size) {
-  return extent_of(axis) + (size - 1) * axis.stride - axis.pad_before - axis.pad_after;
+  return checked_span(axis) + (size - 1) * axis.stride - axis.pad_before - axis.pad_after;
 }
 
 Dim checked_output_size(const WindowAxis& axis, const Dim& size) {
@@ -38,7 +39,8 @@ Dim checked_output_size(const WindowAxis& axis, const Dim& size) {
   require_at_least(axis.pad_after, 0, "a pad");
   Dim result = output_size(axis, size);
   if (is_less(result, 0) == true) {
-    fail("a size of {} is too small for a window that spans {}", to_string(size), to_string(extent_of(axis)));
+    fail("a size of {} is too small for a window that spans {}", to_string(size),
+         to_string(checked_span(axis)));
   }
   return result;
 }
@@ -99,7 +101,7 @@ Dims crops_shape(std::int64_t height, std::int64_t width, const Operands& in) {
 }  // namespace
 
 Dim output_size(const WindowAxis& axis, const Dim& size) {
-  return floor_div(size + axis.pad_before + axis.pad_after - extent_of(axis), axis.stride) + 1;
+  return floor_div(size + axis.pad_before + axis.pad_after - checked_span(axis), axis.stride) + 1;
 }
 
 Type infer_layer(const op::MatMul& op, const Operands& in) {
@@ -151,8 +153,8 @@ Types infer_layer(const op::Recurrent& op, const Operands& in) {
   const Dims& projected = in.of_rank(0, 3);
   const Dim hidden = in.of_rank(1, 2)[0];
   const Type state = {in.floats(0).dtype, {projected[1], hidden}};
-  unify(projected[2], hidden * (lstm ? 4 : 3), "the widths of the input and of the gates");
-  unify(in[1].shape[1], hidden * (lstm ? 4 : 3), "the widths of the weights and of the gates");
+  unify(projected[2], hidden * gate_count(op.cell), "the widths of the input and of the gates");
+  unify(in[1].shape[1], hidden * gate_count(op.cell), "the widths of the weights and of the gates");
   require_same_shape(in[2].shape, state.shape, "the hidden state");
   require_same_shape(in[3].shape, lstm ? state.shape : Dims{hidden}, lstm ? "the cell state" : "the bias");
   Types results(lstm ? 3 : 2, state);

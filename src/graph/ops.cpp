@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/overloaded.h"
 #include "graph/fields.h"
@@ -13,55 +12,16 @@
 namespace strop {
 namespace {
 
-constexpr std::array<std::string_view, std::variant_size_v<Op>> kOpNames = {"Apply",
-                                                                            "Elementwise",
-                                                                            "Cast",
-                                                                            "Quantize",
-                                                                            "Dequantize",
-                                                                            "Reshape",
-                                                                            "Transpose",
-                                                                            "Slice",
-                                                                            "Expand",
-                                                                            "Concat",
-                                                                            "Pad",
-                                                                            "Gather",
-                                                                            "GatherElements",
-                                                                            "GatherND",
-                                                                            "ScatterElements",
-                                                                            "ScatterND",
-                                                                            "FromDims",
-                                                                            "ToDims",
-                                                                            "Iota",
-                                                                            "Reduce",
-                                                                            "ArgExtreme",
-                                                                            "Cumulate",
-                                                                            "TopK",
-                                                                            "Softmax",
-                                                                            "Normalize",
-                                                                            "MatMul",
-                                                                            "Conv",
-                                                                            "ConvTranspose",
-                                                                            "Pool",
-                                                                            "Attention",
-                                                                            "Recurrent",
-                                                                            "Resize",
-                                                                            "GridSample",
-                                                                            "RoiAlign",
-                                                                            "CropAndResize",
-                                                                            "Dft",
-                                                                            "Determinant",
-                                                                            "Random",
-                                                                            "NonZero",
-                                                                            "Unique",
-                                                                            "NonMaxSuppression",
-                                                                            "If",
-                                                                            "Loop",
-                                                                            "Reinterpret",
-                                                                            "IntegerConv",
-                                                                            "IntegerMatMul",
-                                                                            "IntegerElementwise",
-                                                                            "Custom"};
-static_assert(!kOpNames.back().empty(), "an operator has no name");
+/// The name of an operator's struct. GCC and Clang both have "[... Operator = strop::op::Conv" in a
+/// signature.
+template <class Operator>
+constexpr std::string_view struct_name() {
+  constexpr std::string_view kSignature = __PRETTY_FUNCTION__;
+  constexpr std::string_view kNamespace = "::op::";
+  constexpr std::size_t kStart = kSignature.find(kNamespace) + kNamespace.size();
+  return kSignature.substr(kStart, kSignature.find_first_of(";]", kStart) - kStart);
+}
+static_assert(struct_name<op::Conv>() == "Conv");
 
 /// Writes attributes as nested lists. With `unique`, symbols and subgraphs show which one they are.
 class AttributeWriter {
@@ -165,8 +125,10 @@ std::string_view name_of(const Op& op) {
   if (const auto* custom = std::get_if<op::Custom>(&op)) {
     return custom->name;
   }
-  const auto* apply = std::get_if<op::Apply>(&op);
-  return apply != nullptr ? name_of(apply->function) : kOpNames[op.index()];
+  if (const auto* apply = std::get_if<op::Apply>(&op)) {
+    return name_of(apply->function);
+  }
+  return std::visit([]<class Operator>(const Operator& /*op*/) { return struct_name<Operator>(); }, op);
 }
 
 std::string to_string(const Op& op) {

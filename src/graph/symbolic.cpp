@@ -16,6 +16,9 @@ namespace {
 
 constexpr std::int64_t kLargestDenominator = 1 << 12;
 
+/// Float32 holds every whole number up to this.
+constexpr std::int64_t kLargestWholeFloat = 1 << 24;
+
 bool is_tracked(const Type& type) {
   const DType dtype = type.dtype;
   const bool tracked_dtype = dtype == DType::i64 || dtype == DType::i32 || dtype == DType::boolean ||
@@ -190,8 +193,8 @@ struct SymbolicCall {
     Fractions results = elements[0];
     if (is_float(output.dtype)) {
       const bool exact = std::ranges::all_of(results, [](const Fraction& x) {
-        return is_exact(x) && is_less(x.numerator, 1 << 24) != false &&
-               is_less(-(1 << 24), x.numerator) != false;
+        return is_exact(x) && is_less(x.numerator, kLargestWholeFloat) != false &&
+               is_less(-kLargestWholeFloat, x.numerator) != false;
       });
       return exact ? std::optional(results) : std::nullopt;
     }
@@ -272,25 +275,30 @@ bool would_wrap_int32(const Fraction& x) {
   return is_less(kLargestSize, x.numerator) == true || is_less(x.numerator, -kLargestSize - 1) == true;
 }
 
+Fractions whole_fractions(const Dims& numerators) {
+  Fractions elements;
+  for (const Dim& numerator : numerators) {
+    elements.push_back({numerator});
+  }
+  return elements;
+}
+
 }  // namespace
 
 std::optional<Fractions> fractions_of(const Value& value) {
-  const auto* from_dims = value.producer != nullptr ? value.producer->as<op::FromDims>() : nullptr;
-  if (from_dims == nullptr && (!value.constant || !is_tracked(value.type()))) {
+  if (const auto* from_dims = value.producer != nullptr ? value.producer->as<op::FromDims>() : nullptr) {
+    return whole_fractions(from_dims->elements);
+  }
+  if (!value.constant || !is_tracked(value.type())) {
     return std::nullopt;
   }
-  Fractions elements;
-  if (from_dims != nullptr || !is_float(value.dtype)) {
-    for (const Dim& element : from_dims != nullptr
-                                  ? from_dims->elements
-                                  : to_dims(to_vector<std::int64_t>(value.constant.value()))) {
-      elements.push_back({element});
-    }
-    return elements;
+  if (!is_float(value.dtype)) {
+    return whole_fractions(to_dims(to_vector<std::int64_t>(*value.constant)));
   }
-  for (const double number : to_vector<double>(value.constant.value())) {
+  Fractions elements;
+  for (const double number : to_vector<double>(*value.constant)) {
     const double scaled = number * kLargestDenominator;
-    if (scaled != std::trunc(scaled) || std::abs(number) > 1 << 24) {
+    if (scaled != std::trunc(scaled) || std::abs(number) > kLargestWholeFloat) {
       return std::nullopt;
     }
     const auto numerator = static_cast<std::int64_t>(scaled);

@@ -8,6 +8,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/half.h"
 #include "engine/rehearsal.h"
 #include "engine/watched.h"
 #include "measure/layer_log.h"

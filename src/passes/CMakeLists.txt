@@ -1,1 +1,1 @@
-strop_component(passes USES strop_reference)
+strop_component(passes USES strop_reference TEST_SUPPORT network.cpp)

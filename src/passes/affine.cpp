@@ -10,16 +10,12 @@ namespace {
 /// Regrouping a sum loses about 6e-8 of its largest term, and (x + 2^23) - 2^23 is a way to round.
 constexpr float kLargestShift = 4096;
 
-bool is_affine_step(const Node* node) {
-  return applies_constant(node, Function::add) || applies_constant(node, Function::multiply);
-}
-
 /// The steps that end at `last`, first to last. Earlier steps have been merged already, so few are needed.
 std::vector<const Node*> affine_chain(const Node& last) {
   constexpr std::size_t kMostSteps = 4;
   std::vector<const Node*> chain = {&last};
   while (chain.size() < kMostSteps && chain.back()->inputs[0]->has_one_use() &&
-         is_affine_step(chain.back()->inputs[0]->producer)) {
+         scales_or_shifts(chain.back()->inputs[0]->producer)) {
     chain.push_back(chain.back()->inputs[0]->producer);
   }
   std::ranges::reverse(chain);
@@ -60,7 +56,7 @@ bool all_within(const Value* constant, float limit) {
 
 Patch merge_affine_chain(Node& node, Builder& builder) {
   constexpr float kLargestScale = 1e18F;
-  if (!is_affine_step(&node)) {
+  if (!scales_or_shifts(&node)) {
     return {};
   }
   const std::vector<const Node*> chain = affine_chain(node);
@@ -123,9 +119,7 @@ Patch apply_before_concat(Node& node, Builder& builder) {
   const Node* concat =
       works_per_channel(&node) ? exclusively_produced_by<op::Concat>(node.inputs[0]) : nullptr;
   if (concat == nullptr || !std::ranges::all_of(concat->inputs, ends_epilogue) ||
-      node.output()->dtype != DType::f32 ||
-      !std::all_of(node.inputs.begin() + 1, node.inputs.end(),
-                   [](const Value* x) { return x->constant.has_value(); })) {
+      node.output()->dtype != DType::f32 || !are_constants(std::span(node.inputs).subspan(1))) {
     return {};
   }
   const int axis = concat->as<op::Concat>()->axis;

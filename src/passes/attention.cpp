@@ -57,9 +57,10 @@ std::optional<Scores> parse_scores(Value* x, int masks_allowed) {
   if (masks_allowed == 0 || !(selects || applies(node, Function::add))) {
     return std::nullopt;
   }
+  const auto sides = std::span(node->inputs).last(2);
   for (const int side : {0, 1}) {
-    Value* inner = node->inputs[side + (selects ? 1 : 0)];
-    Value* other = node->inputs[1 - side + (selects ? 1 : 0)];
+    Value* inner = sides[side];
+    Value* other = sides[1 - side];
     const std::optional<double> fill = scalar_of(other);
     if (!keeps_matrices(inner, x) || (selects && !(fill && *fill <= kMaskingFill))) {
       continue;
@@ -119,10 +120,12 @@ Patch recognise_attention(Node& node, Builder& builder) {
   Value* q = behind_scales(scores->product->inputs[0], scores->scale);
   Value* k = behind_scales(scores->product->inputs[1], scores->scale);
   Value* v = node.inputs[1];
-  k = scores->product->as<op::MatMul>()->transpose_b
-          ? k
-          : transposed(builder, k, matrix_transposition(k->rank()));
-  v = node.as<op::MatMul>()->transpose_b ? transposed(builder, v, matrix_transposition(v->rank())) : v;
+  if (!has_transposed_weights(scores->product->op)) {
+    k = transposed(builder, k, matrix_transposition(k->rank()));
+  }
+  if (has_transposed_weights(node.op)) {
+    v = transposed(builder, v, matrix_transposition(v->rank()));
+  }
   std::vector<Value*> inputs = {q, k, v};
   if (Value* mask = additive_mask(builder, scores->masks)) {
     inputs.push_back(mask);

@@ -1,7 +1,6 @@
 #include "passes/axes.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "passes/query.h"
 
@@ -31,26 +30,6 @@ struct Cuts {
 };
 
 }  // namespace
-
-Axes axis_range(int first, int end) {
-  Axes axes(static_cast<std::size_t>(end - first));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
-Axes inverse(const Axes& order) {
-  Axes result(order.size());
-  for (std::size_t i = 0; i < order.size(); ++i) {
-    result[order[i]] = static_cast<int>(i);
-  }
-  return result;
-}
-
-Axes matrix_transposition(int rank) {
-  Axes order = axis_range(0, rank);
-  std::swap(order[rank - 2], order[rank - 1]);
-  return order;
-}
 
 bool have_equal_matrices(const Value* a, const Value* b) {
   return a->rank() >= 2 && b->rank() >= 2 &&

@@ -1,32 +1,14 @@
 #pragma once
 
-// Arithmetic on axes: their orders, and how a Reshape relates those on its two sides. An order lists axes as
-// Transpose's permutation does: the reordered tensor's axis i is the original's axis order[i].
+// Arithmetic on axes: which orders move elements, and how a Reshape relates the axes on its two sides.
 
 #include <optional>
 #include <vector>
 
 #include "graph/builder.h"
+#include "graph/permutation.h"
 
 namespace strop::passes {
-
-template <class T>
-std::vector<T> permuted(const std::vector<T>& items, const Axes& order) {
-  std::vector<T> result;
-  result.reserve(order.size());
-  for (const int axis : order) {
-    result.push_back(items[axis]);
-  }
-  return result;
-}
-
-/// first, first + 1, ..., end - 1.
-Axes axis_range(int first, int end);
-
-Axes inverse(const Axes& order);
-
-/// The order that swaps the last two axes.
-Axes matrix_transposition(int rank);
 
 /// Whether two values have the same last two sizes.
 bool have_equal_matrices(const Value* a, const Value* b);

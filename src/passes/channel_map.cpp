@@ -1,18 +1,15 @@
 #include "passes/channel_map.h"
 
+#include "graph/query.h"
+
 namespace strop::passes {
 
-ChannelMap::ChannelMap(const Node& node) : weights_(*node.inputs[1]->constant) {
-  if (const auto* conv = node.as<op::Conv>()) {
-    groups_ = conv->groups;
-  } else if (const auto* transposed_conv = node.as<op::ConvTranspose>()) {
-    groups_ = transposed_conv->groups;
-  } else {
-    output_major_ = node.as<op::MatMul>()->transpose_b;
-  }
-  columns_ = weights_.shape().back();
-  rows_ = weights_.shape()[weights_.shape().size() - 2];
-}
+ChannelMap::ChannelMap(const Node& node)
+    : weights_(*node.inputs[1]->constant),
+      groups_(groups_of(node.op)),
+      rows_(weights_.shape().end()[-2]),
+      columns_(weights_.shape().back()),
+      output_major_(has_transposed_weights(node.op)) {}
 
 Tensor ChannelMap::scaled(const std::vector<float>& input_scales,
                           const std::vector<float>& output_scales) const {

@@ -44,10 +44,10 @@ class ChannelMap {
 
  private:
   Tensor weights_;
-  std::int64_t groups_ = 1;
-  std::int64_t rows_ = 0;
-  std::int64_t columns_ = 0;
-  bool output_major_ = false;
+  std::int64_t groups_;
+  std::int64_t rows_;
+  std::int64_t columns_;
+  bool output_major_;
 };
 
 }  // namespace strop::passes

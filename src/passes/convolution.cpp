@@ -28,7 +28,7 @@ Patch untranspose_convolution(Node& node, Builder& builder) {
   op::Slice reversal = whole_of(node.inputs[1]);
   for (std::size_t i = 0; i < window.size(); ++i) {
     WindowAxis& axis = window[i];
-    const Dim reach = Dim(axis.size - 1) * axis.dilation;
+    const Dim reach = span_of(axis) - 1;
     axis.pad_before = reach - axis.pad_before;
     axis.pad_after = reach - axis.pad_after;
     if (axis.stride != 1 || is_less(axis.pad_before, 0) != false || is_less(axis.pad_after, 0) != false) {
@@ -133,7 +133,7 @@ Dim end_read_by(const Node& node, std::size_t spatial_axis) {
     return slice->starts[axis] + last * std::max<std::int64_t>(slice->steps[axis], 0) + 1;
   }
   const WindowAxis& window = node.as<op::Pool>()->window[spatial_axis];
-  return last * window.stride + Dim(window.size - 1) * window.dilation + 1 - window.pad_before;
+  return last * window.stride + span_of(window) - window.pad_before;
 }
 
 /// A convolution need not pad for outputs that nothing reads.

@@ -148,15 +148,12 @@ class Grouping {
 
 /// The Cast to bytes that alone reads `x`, if there is one.
 Node* narrowing_of(const Value* x) {
-  Node* user = x->has_one_use() ? x->users[0] : nullptr;
-  return user != nullptr && user->as<op::Cast>() != nullptr && is_byte(user->output()->dtype) ? user
-                                                                                              : nullptr;
+  return x->has_one_use() && casts_to_bytes(x->users[0]) ? x->users[0] : nullptr;
 }
 
 /// The bytes that `x` is a Cast of, if it has this shape; otherwise `x`.
 Value* before_widening(Value* x, const Dims& shape) {
-  const Node* cast = produced_by<op::Cast>(x);
-  return cast != nullptr && is_byte(cast->inputs[0]->dtype) && x->shape == shape ? cast->inputs[0] : x;
+  return casts_from_bytes(x->producer) && x->shape == shape ? x->producer->inputs[0] : x;
 }
 
 /// In a graph that is `on_bytes`, a group takes in the Casts from and to bytes around it, unless it is the

@@ -14,9 +14,6 @@
 namespace strop::passes {
 namespace {
 
-/// So many products of centred bytes always fit an int32.
-constexpr std::int64_t kMostTerms = std::int64_t{1} << 15;
-
 /// Bytes, and how they stand for float32 numbers.
 struct Codes {
   Value* bytes = nullptr;
@@ -51,11 +48,6 @@ std::optional<Codes> codes_from(const Node& node) {
   return codes.keep_order() ? std::optional(codes) : std::nullopt;
 }
 
-bool pools_maxima(const Node& node) {
-  const auto* pool = node.as<op::Pool>();
-  return pool != nullptr && pool->pooling == op::Pooling::maximum && always_reads_input(pool->window);
-}
-
 /// A scale or zero point of the input of a Transpose or Reshape, as one of its output.
 Value* moved_along(Builder& builder, const Node& view, Value* parameter) {
   if (product(parameter->shape) == 1) {
@@ -82,7 +74,7 @@ bool can_dequantize_after(const Node& node, const Codes& codes) {
   if (node.as<op::Pad>() != nullptr) {
     return codes.have_one_scale() && scalar_of(node.inputs[1]) == 0.0;
   }
-  return node.as<op::Transpose>() != nullptr || (pools_maxima(node) && codes.keep_order()) ||
+  return node.as<op::Transpose>() != nullptr || (pools_maxima(&node) && codes.keep_order()) ||
          (holds_any<op::Reshape, op::Slice, op::Gather>(node.op) && codes.have_one_scale());
 }
 
@@ -110,7 +102,7 @@ bool rearranges_arithmetic(const Node* node) {
 Patch quantize_first(Node& node, Builder& builder) {
   const std::optional<Codes> codes = codes_from(node);
   const Node* source = codes && node.inputs[0]->has_one_use() ? node.inputs[0]->producer : nullptr;
-  if (source == nullptr || !(pools_maxima(*source) || holds_any<op::Concat, op::Pad>(source->op) ||
+  if (source == nullptr || !(pools_maxima(source) || holds_any<op::Concat, op::Pad>(source->op) ||
                              rearranges_arithmetic(source))) {
     return {};
   }
@@ -135,10 +127,9 @@ Patch drop_requantization(Node& node, Builder& /*builder*/) {
 std::optional<Codes> weights_of(const Node& node) {
   const std::optional<Codes> weights =
       holds_any<op::Conv, op::MatMul>(node.op) ? codes_behind(node.inputs[1]) : std::nullopt;
-  const bool by_rows = node.as<op::MatMul>() != nullptr && node.as<op::MatMul>()->transpose_b;
   const auto suits = [&](const Value* parameter) {
     const Dims shape = padded_to_rank(parameter->shape, std::max(parameter->rank(), 2));
-    return product(shape) == shape.rbegin()[by_rows ? 1 : 0];
+    return product(shape) == shape.rbegin()[has_transposed_weights(node.op) ? 1 : 0];
   };
   return weights && suits(weights->scale) && suits(weights->zero_point) ? weights : std::nullopt;
 }
@@ -164,14 +155,12 @@ Patch multiply_integers(Node& node, Builder& builder) {
   if (!x->have_one_scale()) {
     return Patch::declined("the input has more than one scale");
   }
-  const auto* conv = node.as<op::Conv>();
-  const Dims& shape = weights->bytes->shape;
-  const Dim terms = conv != nullptr ? product(Dims(shape.begin(), shape.end() - 1)) : x->bytes->shape.back();
-  if (is_less(kMostTerms, terms) == true) {
+  if (is_less(kMostByteProducts, terms_in_sum(node)) == true) {
     return Patch::declined("the sums could overflow 32 bits");
   }
+  const auto* conv = node.as<op::Conv>();
   if (conv == nullptr) {
-    return scaled_product(builder, op::IntegerMatMul{node.as<op::MatMul>()->transpose_b, DType::f32}, *x,
+    return scaled_product(builder, op::IntegerMatMul{has_transposed_weights(node.op), DType::f32}, *x,
                           *weights);
   }
   if (!weights->bytes->constant || !weights->zero_point->constant || conv->window.size() > 3) {
@@ -187,21 +176,21 @@ Patch multiply_by_bytes(Node& node, Builder& builder) {
   std::optional<Codes> weights = weights_of(node);
   if (!weights || !weights->bytes->constant || !weights->zero_point->constant ||
       weights->bytes->constant->size() < kLeastWeights || node.inputs[0]->constant ||
-      is_less(node.inputs[0]->shape.back(), kMostTerms + 1) != true) {
+      is_less(node.inputs[0]->shape.back(), kMostByteProducts + 1) != true) {
     return {};
   }
   const Dims matrix(weights->bytes->shape.end() - 2, weights->bytes->shape.end());
   const Dim rows = product(Dims(node.output()->shape.begin(), node.output()->shape.end() - 1));
   const auto* conv = node.as<op::Conv>();
-  const bool is_product = conv == nullptr ? weights->bytes->rank() == 2
-                                          : conv->groups == 1 && conv->window == Window(conv->window.size());
+  const bool is_product =
+      conv == nullptr ? weights->bytes->rank() == 2 : conv->groups == 1 && is_pointwise(conv->window);
   if (!is_product || !rows.is_constant() || rows.value() > kMostRows) {
     return {};
   }
   weights->bytes = builder.reshape(weights->bytes, matrix);
   const Codes floats = {node.inputs[0], builder.scalar(1, DType::f32), builder.scalar(0, DType::f32)};
-  const bool transpose_b = conv == nullptr && node.as<op::MatMul>()->transpose_b;
-  return scaled_product(builder, op::IntegerMatMul{transpose_b, DType::f32}, floats, *weights);
+  return scaled_product(builder, op::IntegerMatMul{has_transposed_weights(node.op), DType::f32}, floats,
+                        *weights);
 }
 
 Patch cast_in_integer_product(Node& node, Builder& builder) {

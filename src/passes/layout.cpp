@@ -32,6 +32,12 @@ struct Region {
     const auto entry = orders.find(node);
     return entry != orders.end() ? &entry->second : nullptr;
   }
+
+  /// The order in which a value's axes would lie, less those of size 1.
+  Axes order_of(const Value* value) const {
+    const Orders* own = orders_of(value->producer);
+    return essential_order(own != nullptr ? own->output : axis_range(0, value->rank()), value->shape);
+  }
 };
 
 /// A use of a value, through any Transposes, and the order in which it needs the value's axes.
@@ -69,9 +75,7 @@ std::vector<Demand> demands_on(Value* source, const Region& region) {
 /// The cost of giving each user of `source` its order, if the region were reordered.
 double transposition_cost(Value* source, const Region& region) {
   const Node* producer = source->producer;
-  const Orders* orders = region.orders_of(producer);
-  const Axes supplied =
-      essential_order(orders != nullptr ? orders->output : axis_range(0, source->rank()), source->shape);
+  const Axes supplied = region.order_of(source);
   if (supplied.size() < 2) {
     return 0;
   }
@@ -92,16 +96,9 @@ double transposition_cost(Value* source, const Region& region) {
 }
 
 double strided_work_cost(const Node& node, const Region& region) {
-  Axes axes;
-  if (const auto* softmax = node.as<op::Softmax>()) {
-    axes = {softmax->axis};
-  } else if (const auto* normalize = node.as<op::Normalize>()) {
-    axes = normalize->axes;
-  }
+  const Axes axes = normalized_axes(node);
   const Value* result = node.output();
-  const Orders* orders = region.orders_of(&node);
-  const Axes order =
-      essential_order(orders != nullptr ? orders->output : axis_range(0, result->rank()), result->shape);
+  const Axes order = region.order_of(result);
   const bool strided = !axes.empty() && !order.empty() && std::ranges::find(axes, order.back()) == axes.end();
   return strided ? kStridedCost * estimated_size(result) : 0;
 }

@@ -28,11 +28,8 @@ std::optional<op::Slice> slice_of_operand(const op::Slice& slice, const Dims& re
 
 /// The axes along which a node mixes elements; nothing for a node that a Slice cannot cross.
 std::optional<Axes> mixed_axes(const Node& node) {
-  if (const auto* softmax = node.as<op::Softmax>()) {
-    return Axes{softmax->axis};
-  }
-  if (const auto* normalize = node.as<op::Normalize>()) {
-    return normalize->axes;
+  if (holds_any<op::Softmax, op::Normalize>(node.op)) {
+    return normalized_axes(node);
   }
   if (node.as<op::MatMul>() != nullptr && node.inputs[1]->rank() == 2) {
     return Axes{node.output()->rank() - 1};

@@ -24,8 +24,7 @@ Patch pad_in_pooling(Node& node, Builder& builder) {
     }
     return builder.emit(op::Pool{op::Pooling::maximum, padded->window}, {padded->image});
   }
-  const bool counts_padding =
-      pool->pooling == op::Pooling::padded_average || std::ranges::all_of(pool->window, is_unpadded);
+  const bool counts_padding = pool->pooling == op::Pooling::padded_average || is_unpadded(pool->window);
   if (padded->fill != 0 || !counts_padding) {
     return {};
   }
@@ -44,20 +43,13 @@ Patch pool_as_reduction(Node& node, Builder& builder) {
 
 Patch pool_as_slice(Node& node, Builder& builder) {
   const auto* pool = node.as<op::Pool>();
-  const auto is_one_cell = [](const WindowAxis& axis) { return axis.size == 1 && is_unpadded(axis); };
-  if (pool == nullptr || !std::ranges::all_of(pool->window, is_one_cell)) {
+  const auto is_one_cell = [](const WindowAxis& axis) { return axis.size == 1; };
+  if (pool == nullptr || !is_unpadded(pool->window) || !std::ranges::all_of(pool->window, is_one_cell)) {
     return {};
   }
   op::Slice slice = whole_of(node.output());
   std::ranges::transform(pool->window, slice.steps.begin() + 1, &WindowAxis::stride);
   return builder.emit(slice, node.inputs);
-}
-
-const Node* max_pooling_of(const Node* node) {
-  const auto* pool = node != nullptr && node->epilogue.empty() ? node->as<op::Pool>() : nullptr;
-  return pool != nullptr && pool->pooling == op::Pooling::maximum && always_reads_input(pool->window)
-             ? node
-             : nullptr;
 }
 
 /// Whether `x` is a convolution's result, perhaps with a bias, so that bounding it costs nothing.
@@ -70,8 +62,7 @@ bool is_bounded_freely(const Value* x) {
 
 /// A function that never falls commutes with a maximum, and there are fewer elements after pooling.
 Patch activate_after_pooling(Node& node, Builder& builder) {
-  const Node* activation =
-      max_pooling_of(&node) != nullptr ? exclusively_produced_by<op::Apply>(node.inputs[0]) : nullptr;
+  const Node* activation = pools_maxima(&node) ? exclusively_produced_by<op::Apply>(node.inputs[0]) : nullptr;
   if (activation == nullptr || activation->output()->dtype != DType::f32) {
     return {};
   }
@@ -84,10 +75,8 @@ Patch activate_after_pooling(Node& node, Builder& builder) {
 }
 
 Patch bound_before_pooling(Node& node, Builder& builder) {
-  const Node* pool = interval_of(&node) && node.inputs[0]->has_one_use()
-                         ? max_pooling_of(node.inputs[0]->producer)
-                         : nullptr;
-  if (pool == nullptr || !is_bounded_freely(pool->inputs[0])) {
+  const Node* pool = interval_of(&node) ? exclusively_produced_by<op::Pool>(node.inputs[0]) : nullptr;
+  if (!pools_maxima(pool) || !is_bounded_freely(pool->inputs[0])) {
     return {};
   }
   return builder.emit(pool->op, {reapplied(builder, node, pool->inputs[0])});
@@ -99,8 +88,7 @@ bool mixes_only_channels(const Node* node) {
     return false;
   }
   const auto* conv = node->as<op::Conv>();
-  return conv == nullptr ||
-         std::ranges::all_of(conv->window, [](const WindowAxis& axis) { return axis == WindowAxis(); });
+  return conv == nullptr || is_pointwise(conv->window);
 }
 
 /// Whether each result is a mean of pixels, so that a bias passes through it unchanged.
@@ -113,8 +101,7 @@ bool averages_pixels(const Node& node) {
   if (pool == nullptr || pool->pooling == op::Pooling::maximum) {
     return false;
   }
-  return pool->pooling == op::Pooling::average ? always_reads_input(pool->window)
-                                               : std::ranges::all_of(pool->window, is_unpadded);
+  return pool->pooling == op::Pooling::average ? always_reads_input(pool->window) : is_unpadded(pool->window);
 }
 
 /// Averaging pixels commutes with mixing channels, and leaves fewer pixels to mix.

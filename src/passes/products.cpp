@@ -24,7 +24,7 @@ Patch broadcast_in_product(Node& node, Builder& builder) {
 
 /// A product reads its second operand either way round, so a Transpose of it need not move the last axis.
 Patch transpose_in_product(Node& node, Builder& builder) {
-  if (!holds_any<op::MatMul, op::IntegerMatMul>(node.op)) {
+  if (!is_matrix_product(node.op)) {
     return {};
   }
   const int rank = node.inputs[1]->rank();
@@ -105,7 +105,7 @@ Patch transpose_into_weights(Node& node, Builder& builder) {
     return Patch::declined("the weights are shared");
   }
   Value* reordered =
-      with_summed_axes_sorted(builder, weights, node.as<op::MatMul>()->transpose_b, sizes, summed);
+      with_summed_axes_sorted(builder, weights, has_transposed_weights(node.op), sizes, summed);
   return builder.emit(node.op, {reshaped(builder, transpose->inputs[0], a->shape), reordered});
 }
 

@@ -2,24 +2,13 @@
 // cancel, and the rounding joins the first layer's epilogue. Before an integer layer they stay, for fusion.
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
-#include "base/convert.h"
 #include "passes/query.h"
 #include "passes/rules.h"
+#include "passes/whole_numbers.h"
 
 namespace strop::passes {
 namespace {
-
-/// The values of an integer type, if float32 holds them all.
-std::optional<Interval> range_of(DType dtype) {
-  if (!is_integer(dtype) || size_of(dtype) > 2) {
-    return std::nullopt;
-  }
-  const double count = std::ldexp(1, 8 * static_cast<int>(size_of(dtype)));
-  return is_unsigned(dtype) ? Interval{0, count - 1} : Interval{-count / 2, count / 2 - 1};
-}
 
 /// Whether something reads the integers as they are, or may do.
 bool is_read_as_integers(const Value* integers) {
@@ -60,8 +49,7 @@ bool gives_sums(const Node& node) {
 
 /// Whether the node works on bytes, or lies between two products that do, as in attention.
 bool leads_to_byte_program(const Node& node) {
-  return gives_sums(node) || node.as<op::Softmax>() != nullptr ||
-         (node.as<op::Cast>() != nullptr && is_byte(node.inputs[0]->dtype));
+  return gives_sums(node) || node.as<op::Softmax>() != nullptr || casts_from_bytes(&node);
 }
 
 /// The few steps, last first, that scale and shift bytes into `x`. Empty unless they start with their Cast.
@@ -71,10 +59,10 @@ std::vector<const Node*> dequantization_in(const Value* x) {
   for (const Node* node = x->producer; node != nullptr && steps.size() < kMostSteps;
        node = node->inputs[0]->producer) {
     steps.push_back(node);
-    if (node->as<op::Cast>() != nullptr && is_byte(node->inputs[0]->dtype)) {
+    if (casts_from_bytes(node)) {
       return steps;
     }
-    if (!applies_constant(node, Function::add) && !applies_constant(node, Function::multiply)) {
+    if (!scales_or_shifts(node)) {
       break;
     }
   }
@@ -145,8 +133,9 @@ Patch spell_out_dequantize(Node& node, Builder& builder) {
 Patch compute_in_floats(Node& node, Builder& builder) {
   const auto* pool = node.as<op::Pool>();
   const auto* resize = node.as<op::Resize>();
-  const bool suits = (pool != nullptr && pool->pooling == op::Pooling::maximum &&
-                      (node.output()->dtype != DType::u8 || pool->window.size() > 2)) ||
+  const bool has_byte_kernel =
+      pool != nullptr && node.output()->dtype == DType::u8 && pool->window.size() <= 2;
+  const bool suits = (is_max_pooling(node.op) && !has_byte_kernel) ||
                      (resize != nullptr && resize->coordinates != op::Coordinates::crop) ||
                      holds_any<op::ArgExtreme, op::TopK>(node.op);
   if (!suits || !range_of(node.inputs[0]->dtype)) {
@@ -162,74 +151,6 @@ Patch compute_in_floats(Node& node, Builder& builder) {
   }
   return patch;
 }
-
-/// Finds bounds for float32 values that are known to be whole numbers. It looks at a few nodes only.
-class WholeNumbers {
- public:
-  std::optional<Interval> bounds_of(const Value* x) {
-    if (x->constant) {
-      return bounds_of(*x->constant);
-    }
-    const Node* node = x->producer;
-    if (node == nullptr || !node->epilogue.empty() || --visits_left_ < 0) {
-      return std::nullopt;
-    }
-    if (node->as<op::Cast>() != nullptr) {
-      return range_of(node->inputs[0]->dtype);
-    }
-    if (applies(node, Function::round)) {
-      return Interval{std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max()};
-    }
-    if (!is_view(node->op) && !holds_any<op::Apply, op::Concat, op::Pad, op::Conv, op::MatMul>(node->op)) {
-      return std::nullopt;
-    }
-    std::vector<Interval> operands;
-    for (const Value* input : node->inputs) {
-      const std::optional<Interval> bounds = input->dtype == DType::f32 ? bounds_of(input) : std::nullopt;
-      if (!bounds) {
-        return std::nullopt;
-      }
-      operands.push_back(*bounds);
-    }
-    return combined(*node, operands);
-  }
-
- private:
-  static std::optional<Interval> bounds_of(const Tensor& constant) {
-    const std::span<const float> numbers = constant.values<const float>();
-    if (numbers.empty() ||
-        !std::ranges::all_of(numbers, [](float number) { return number == std::round(number); })) {
-      return std::nullopt;
-    }
-    const auto [low, high] = std::ranges::minmax(numbers);
-    return Interval{low, high};
-  }
-
-  static std::optional<Interval> combined(const Node& node, const std::vector<Interval>& x) {
-    if (applies(&node, Function::add)) {
-      return Interval{x[0].low + x[1].low, x[0].high + x[1].high};
-    }
-    if (applies(&node, Function::subtract)) {
-      return Interval{x[0].low - x[1].high, x[0].high - x[1].low};
-    }
-    if (node.as<op::Apply>() != nullptr) {
-      return applies(&node, Function::clamp) ? interval_of(&node) : std::nullopt;
-    }
-    if (holds_any<op::Conv, op::MatMul>(node.op)) {
-      if (!has_constant_weights(&node)) {
-        return std::nullopt;
-      }
-      const double terms =
-          estimated_size(node.inputs[1]) / static_cast<double>(node.output()->shape.back().value());
-      const double largest = terms * std::max(-x[0].low, x[0].high) * std::max(-x[1].low, x[1].high);
-      return Interval{-largest, largest};
-    }
-    return Interval{std::ranges::min(x, {}, &Interval::low).low,
-                    std::ranges::max(x, {}, &Interval::high).high};
-  }
-
-  int visits_left_ = 128;
-};
 
 /// Whether `x` is scaled and shifted, and then meets the sums of an integer product. Only one of two products
 /// can have that in its epilogue, and the other's result had better wait as bytes.
@@ -268,7 +189,7 @@ Patch drop_integer_round_trip(Node& node, Builder& builder, bool on_bytes) {
                    (follows_closely(x, gives_sums) && meets_other_sums(node.output())))) {
     return {};
   }
-  const std::optional<Interval> bounds = WholeNumbers().bounds_of(x);
+  const std::optional<Interval> bounds = whole_number_bounds(x);
   if (!bounds || !(bounds->low >= range->low && bounds->high <= range->high)) {
     return {};
   }
@@ -286,7 +207,7 @@ Patch merge_whole_shifts(Node& node, Builder& builder) {
   }
   const Node& first = *node.inputs[0]->producer;
   const auto is_small = [](const Value* x) {
-    const std::optional<Interval> bounds = WholeNumbers().bounds_of(x);
+    const std::optional<Interval> bounds = whole_number_bounds(x);
     return bounds && bounds->low > -kLargestExact && bounds->high < kLargestExact;
   };
   if (!scalar_of(first.inputs[1]) || !is_small(first.output()) || !is_small(node.output())) {

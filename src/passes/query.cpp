@@ -65,15 +65,29 @@ bool adds_bias(const Node* node) {
   return applies_constant(node, Function::add) && works_per_channel(node);
 }
 
-bool is_view(const Op& op) {
-  return holds_any<op::Reshape, op::Transpose, op::Slice, op::Expand>(op);
+bool scales_or_shifts(const Node* node) {
+  return applies_constant(node, Function::add) || applies_constant(node, Function::multiply);
+}
+
+bool casts_from_bytes(const Node* node) {
+  return node != nullptr && node->as<op::Cast>() != nullptr && is_byte(node->inputs[0]->dtype);
+}
+
+bool casts_to_bytes(const Node* node) {
+  return node != nullptr && node->as<op::Cast>() != nullptr && is_byte(node->output()->dtype);
+}
+
+Axes normalized_axes(const Node& node) {
+  if (const auto* softmax = node.as<op::Softmax>()) {
+    return {softmax->axis};
+  }
+  const auto* normalize = node.as<op::Normalize>();
+  return normalize != nullptr ? normalize->axes : Axes();
 }
 
 bool takes_epilogue(const Node* node) {
-  return node != nullptr &&
-         (holds_any<op::Conv, op::ConvTranspose, op::MatMul, op::Pool, op::Normalize>(node->op) ||
-          is_integer_product(node->op)) &&
-         node->output()->dtype == DType::f32 && node->epilogue.empty();
+  return node != nullptr && may_have_epilogue(node->op) && node->output()->dtype == DType::f32 &&
+         node->epilogue.empty();
 }
 
 bool has_constant_weights(const Node* node) {
@@ -95,12 +109,8 @@ bool is_cheap_to_copy(const Value* constant) {
   return constant->has_one_use() || constant->constant->byte_size() <= kSmallBytes;
 }
 
-std::optional<double> scalar_of(const Value* value) {
-  if (!value->constant || value->constant->size() != 1) {
-    return std::nullopt;
-  }
-  return value->dtype == DType::f32 ? value->constant->values<const float>()[0]
-                                    : to_vector<double>(*value->constant)[0];
+bool are_constants(std::span<Value* const> values) {
+  return std::ranges::all_of(values, [](const Value* value) { return value->constant.has_value(); });
 }
 
 bool is_per_channel(const Value* operand, const Value* x) {

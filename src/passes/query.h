@@ -1,10 +1,11 @@
 #pragma once
 
-// Questions that rules ask about nodes and values.
+// Questions that rules ask about nodes and values, beyond those in graph/query.h.
 
 #include <optional>
+#include <span>
 
-#include "graph/graph.h"
+#include "graph/query.h"
 
 namespace strop::passes {
 
@@ -32,8 +33,14 @@ bool works_per_channel(const Node* node);
 /// Whether the node adds a float32 constant for each channel.
 bool adds_bias(const Node* node);
 
-/// Whether the operator gives elements of its one input, at regular strides.
-bool is_view(const Op& op);
+/// Whether the node adds a float32 constant, or multiplies by one.
+bool scales_or_shifts(const Node* node);
+
+bool casts_from_bytes(const Node* node);
+bool casts_to_bytes(const Node* node);
+
+/// The axes over which a Softmax or Normalize works; none for other nodes.
+Axes normalized_axes(const Node& node);
 
 /// Whether the node may have an epilogue, and has none yet.
 bool takes_epilogue(const Node* node);
@@ -47,8 +54,7 @@ bool multiplies_bytes(const Graph& graph);
 /// Whether a changed copy of a constant costs little memory: it is small, or the original can be released.
 bool is_cheap_to_copy(const Value* constant);
 
-/// The element of a constant that has exactly one.
-std::optional<double> scalar_of(const Value* value);
+bool are_constants(std::span<Value* const> values);
 
 /// Whether `operand` broadcasts over `x`, and varies along its last axis at most.
 bool is_per_channel(const Value* operand, const Value* x);

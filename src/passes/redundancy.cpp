@@ -19,21 +19,20 @@ bool is_pure(const Node& node) {
 }
 
 /// Counts elements, so that weights stored in few bits are expanded once rather than on every run.
-bool is_within_folding_budget(const Node& node) {
+bool has_modest_results(const Node& node) {
   constexpr double kSmallElements = 1 << 20;
-  double budget = 0;
+  double given = 0;
   for (const Value* input : node.inputs) {
-    budget += estimated_size(input);
+    given += estimated_size(input);
   }
   return std::ranges::all_of(node.outputs, [&](const Value* output) {
-    return estimated_size(output) <= std::max(budget, kSmallElements);
+    return estimated_size(output) <= std::max(given, kSmallElements);
   });
 }
 
 Patch fold_constants(Node& node, Builder& builder) {
-  const bool is_known =
-      std::ranges::all_of(node.inputs, [](const Value* input) { return input->constant.has_value(); });
-  if (!is_known || !is_pure(node) || !symbols_in(node.op).empty() || !is_within_folding_budget(node)) {
+  if (!are_constants(node.inputs) || !is_pure(node) || !symbols_in(node.op).empty() ||
+      !has_modest_results(node)) {
     return {};
   }
   std::vector<Tensor> inputs;

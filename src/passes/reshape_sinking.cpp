@@ -14,8 +14,7 @@ class ReshapeSinker {
  public:
   Patch operator()(Node& node, Builder& builder) {
     record_depth(node);
-    const bool can_fuse =
-        node.as<op::Apply>() != nullptr || (node.as<op::Cast>() != nullptr && is_byte(node.output()->dtype));
+    const bool can_fuse = node.as<op::Apply>() != nullptr || casts_to_bytes(&node);
     Value* home = can_fuse ? home_of(node) : nullptr;
     if (home == nullptr || home->shape == node.output()->shape) {
       return {};

@@ -67,7 +67,7 @@ std::string signature_of(const Head& head) {
 
 void merge_heads(const std::vector<Head>& heads, Builder& builder, Patch& patch) {
   const Node& first = heads.front().product();
-  const bool output_major = first.as<op::MatMul>() != nullptr && first.as<op::MatMul>()->transpose_b;
+  const bool output_major = has_transposed_weights(first.op);
   std::vector<Value*> weights;
   std::vector<Value*> biases;
   std::vector<std::string> sources;

@@ -13,12 +13,7 @@ namespace {
 
 /// Whether adding a number to all the elements of the inputs adds it to those of the output.
 bool only_chooses_elements(const Node& node) {
-  const auto* pool = node.as<op::Pool>();
-  const auto* resize = node.as<op::Resize>();
-  return is_view(node.op) || holds_any<op::Concat, op::Pad, op::Gather>(node.op) ||
-         (pool != nullptr && pool->pooling == op::Pooling::maximum) ||
-         (resize != nullptr && resize->interpolation == op::Interpolation::nearest &&
-          resize->coordinates != op::Coordinates::crop);
+  return is_view(node.op) || picks_pixels(node.op) || holds_any<op::Concat, op::Pad, op::Gather>(node.op);
 }
 
 /// Computes each node in uint8 and converts the result back; the next node looks past that conversion.

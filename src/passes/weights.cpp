@@ -4,6 +4,7 @@
 #include "passes/channel_map.h"
 #include "passes/query.h"
 #include "passes/rules.h"
+#include "passes/windows.h"
 
 namespace strop::passes {
 namespace {
@@ -55,11 +56,6 @@ Patch scale_weights(Node& node, Builder& builder) {
   return patch;
 }
 
-bool reads_padding(const Window& window) {
-  return std::ranges::any_of(
-      window, [](const WindowAxis& axis) { return axis.pad_before != 0 || axis.pad_after != 0; });
-}
-
 Patch shift_into_bias(Node& node, Builder& builder) {
   constexpr float kLargestShift = 256;  // A larger one would drown the input's digits in the sums.
   if (!has_constant_weights(&node) || node.as<op::ConvTranspose>() != nullptr ||
@@ -72,7 +68,7 @@ Patch shift_into_bias(Node& node, Builder& builder) {
   if (!shift || has_constant_weights(step->inputs[0]->producer)) {
     return {};  // Another product's bias costs nothing where it is.
   }
-  if (const auto* conv = node.as<op::Conv>(); conv != nullptr && reads_padding(conv->window)) {
+  if (const auto* conv = node.as<op::Conv>(); conv != nullptr && !is_unpadded(conv->window)) {
     return Patch::declined("the padding is not shifted");
   }
   if (std::ranges::any_of(*shift, [](float number) { return std::abs(number) > kLargestShift; })) {

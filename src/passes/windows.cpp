@@ -5,16 +5,32 @@
 #include "passes/query.h"
 
 namespace strop::passes {
+namespace {
 
-bool is_unpadded(const WindowAxis& axis) {
+bool has_no_pads(const WindowAxis& axis) {
   return axis.pad_before == 0 && axis.pad_after == 0;
+}
+
+}  // namespace
+
+bool is_unpadded(const Window& window) {
+  return std::ranges::all_of(window, has_no_pads);
+}
+
+bool is_pointwise(const Window& window) {
+  return window == Window(window.size());
 }
 
 bool always_reads_input(const Window& window) {
   return std::ranges::all_of(window, [](const WindowAxis& axis) {
-    return is_unpadded(axis) || (axis.dilation == 1 && is_less(axis.pad_before, axis.size) == true &&
+    return has_no_pads(axis) || (axis.dilation == 1 && is_less(axis.pad_before, axis.size) == true &&
                                  is_less(axis.pad_after, axis.size) == true);
   });
+}
+
+bool pools_maxima(const Node* node) {
+  return node != nullptr && is_max_pooling(node->op) && node->epilogue.empty() &&
+         always_reads_input(node->as<op::Pool>()->window);
 }
 
 bool covers_image(const Window& window, const Value* image) {

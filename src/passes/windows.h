@@ -8,10 +8,16 @@
 
 namespace strop::passes {
 
-bool is_unpadded(const WindowAxis& axis);
+bool is_unpadded(const Window& window);
+
+/// Whether the window reads each pixel once, and on its own.
+bool is_pointwise(const Window& window);
 
 /// Whether no position of the window lies wholly in the padding.
 bool always_reads_input(const Window& window);
+
+/// Whether the node is a max pooling of such a window, without an epilogue.
+bool pools_maxima(const Node* node);
 
 /// Whether the window has one position, in which it reads each pixel of the image.
 bool covers_image(const Window& window, const Value* image);

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "graph/permutation.h"
 #include "reference/numbers.h"
 
 namespace strop::reference {
@@ -12,22 +13,10 @@ namespace {
 
 /// The other axes, and then `axes`.
 Axes moving_last(const Axes& axes, int rank) {
-  Axes permutation;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (!std::ranges::binary_search(axes, axis)) {
-      permutation.push_back(axis);
-    }
-  }
+  Axes permutation = axis_range(0, rank);
+  std::erase_if(permutation, [&](int axis) { return std::ranges::binary_search(axes, axis); });
   permutation.insert(permutation.end(), axes.begin(), axes.end());
   return permutation;
-}
-
-Shape permuted(const Shape& numbers, const Axes& permutation) {
-  Shape result;
-  for (const int axis : permutation) {
-    result.push_back(numbers[axis]);
-  }
-  return result;
 }
 
 }  // namespace
@@ -82,11 +71,7 @@ Tensor to_rows(const Tensor& x, const Axes& axes) {
 
 Tensor from_rows(const Tensor& rows, const Axes& axes, DType dtype, const Shape& shape) {
   const Axes permutation = moving_last(axes, static_cast<int>(shape.size()));
-  Axes inverse(permutation.size());
-  for (int axis = 0; axis < std::ssize(permutation); ++axis) {
-    inverse[permutation[axis]] = axis;
-  }
-  return transposed(convert(rows, dtype).reshaped(permuted(shape, permutation)), inverse);
+  return transposed(convert(rows, dtype).reshaped(permuted(shape, permutation)), inverse(permutation));
 }
 
 std::int64_t checked_index(std::int64_t index, std::int64_t size) {

@@ -71,22 +71,6 @@ Tensor gathered(const Call& call, const Runs& runs) {
   return result;
 }
 
-template <class T>
-T combined(op::Combine combine, T old_value, T update) {
-  switch (combine) {
-    case op::Combine::add:
-      return old_value + update;
-    case op::Combine::multiply:
-      return old_value * update;
-    case op::Combine::minimum:
-      return smaller(old_value, update);
-    case op::Combine::maximum:
-      return larger(old_value, update);
-    default:
-      return update;
-  }
-}
-
 Tensor scattered(const Call& call, const Runs& runs, op::Combine combine) {
   return with_working_type(call.dtype(), [&]<class T>(T) {
     const Tensor result = convert(call[0].clone(), dtype_of<T>());

@@ -74,6 +74,23 @@ T accumulate(op::Reduction reduction, T total, T x) {
   }
 }
 
+/// What a scatter leaves in a place.
+template <class T>
+T combined(op::Combine combine, T old_value, T update) {
+  switch (combine) {
+    case op::Combine::add:
+      return old_value + update;
+    case op::Combine::multiply:
+      return old_value * update;
+    case op::Combine::minimum:
+      return smaller(old_value, update);
+    case op::Combine::maximum:
+      return larger(old_value, update);
+    default:
+      return update;
+  }
+}
+
 /// What a reduction of no elements of `dtype` gives.
 template <class T>
 T identity(op::Reduction reduction, DType dtype) {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/odometer.h"
+#include "graph/permutation.h"
 #include "reference/layout.h"
 #include "reference/numbers.h"
 #include "reference/operators.h"
@@ -196,14 +197,7 @@ Tensor pool(const op::Pool& op, const Call& call) {
 }  // namespace
 
 Tensor compute(const op::MatMul& op, const Call& call) {
-  Tensor second = call[1];
-  if (op.transpose_b) {
-    Shape shape = second.shape();
-    Strides strides = dense_strides(shape);
-    std::swap(shape[shape.size() - 2], shape.back());
-    std::swap(strides[shape.size() - 2], strides.back());
-    second = strided(second, shape, strides);
-  }
+  const Tensor second = op.transpose_b ? transposed(call[1], matrix_transposition(call[1].rank())) : call[1];
   return with_factors(call, second, [&]<class T>(T, const Tensor& a, const Tensor& b) {
     return multiply_matrices<T>(a, b, call.shape());
   });

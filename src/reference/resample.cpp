@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/odometer.h"
+#include "graph/query.h"
 #include "reference/layout.h"
 #include "reference/numbers.h"
 #include "reference/operators.h"
@@ -258,13 +259,11 @@ Shares crop_shares(op::Interpolation interpolation, float begin, float end, std:
 BinSamples::BinSamples(const op::RoiAlign& align, double begin, double end, std::int64_t bin,
                        std::int64_t bins)
     : start(begin * align.scale - (align.half_pixel ? 0.5 : 0)), index(static_cast<double>(bin)) {
-  constexpr double kMostSamples = 1024;
-
   const double side = (end - begin) * align.scale;
   bin_size = (align.half_pixel ? side : std::max(side, 1.0)) / static_cast<double>(bins);
   // In float, as the boxes were computed: a bin of two pixels must not get three samples.
   count = align.samples > 0 ? static_cast<double>(align.samples) : std::ceil(static_cast<float>(bin_size));
-  require(count <= kMostSamples, "a bin of RoiAlign would take {} samples along a side", count);
+  require(count <= kMostBinSamples, "a bin of RoiAlign would take {} samples along a side", count);
 }
 
 bool Resampling::is_identity(std::int64_t input_size) const {

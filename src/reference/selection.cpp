@@ -6,6 +6,7 @@
 #include <queue>
 
 #include "base/odometer.h"
+#include "graph/permutation.h"
 #include "reference/layout.h"
 #include "reference/numbers.h"
 #include "reference/operators.h"
@@ -165,8 +166,7 @@ Tensor compute(const op::NonZero& /*op*/, const Call& call) {
 }
 
 Tensors compute(const op::Unique& op, const Call& call) {
-  Axes others(call[0].rank());
-  std::iota(others.begin(), others.end(), 0);
+  Axes others = axis_range(0, call[0].rank());
   std::erase(others, op.axis);
   const Tensor rows = to_rows(call[0], others);
   auto [inverse, leaders] =

@@ -4,7 +4,7 @@
 #include <ostream>
 
 #include "base/error.h"
-#include "base/expect.h"
+#include "support/expect.h"
 
 namespace strop::test {
 namespace {

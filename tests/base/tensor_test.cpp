@@ -3,10 +3,10 @@
 #include <limits>
 #include <random>
 
-#include "base/expect.h"
 #include "base/half.h"
 #include "base/memory.h"
 #include "base/odometer.h"
+#include "support/expect.h"
 
 namespace strop::test {
 namespace {

@@ -91,6 +91,11 @@ TEST(ArraySamples, ChangeWidthButNotKind) {
       },
       ThrowsMessage<Error>(HasSubstr("is 1x3, but its array is 1x4")));
   EXPECT_THAT([] { outline(counting({0, 3}), taking({1, 3})); }, ThrowsMessage<Error>(HasSubstr("is empty")));
+  EXPECT_THAT(
+      [] {
+        outline(counting({2, 3}), taking({0, 3}));
+      },
+      ThrowsMessage<Error>(HasSubstr("a batch of 0")));
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "base/convert.h"
-#include "passes/network.h"
 #include "passes/optimize.h"
 #include "reference/evaluate.h"
+#include "support/network.h"
 
 namespace strop {
 namespace {

@@ -104,14 +104,14 @@ void run_and_compare(Planned& planned, Loader& loader) {
   Schedule schedule = schedule_of(loaded.outline, static_cast<int>(planned.test.one_of({1, 2, 8})));
   const auto plan = make_plan(*test_gpu(), stations, std::move(loaded), std::move(schedule),
                               planned.chip.overlaps_launches());
-  const std::vector<Tensor> actual = cpu::run_plan(*plan, planned.test.graph, planned.test.inputs);
+  const std::vector<Tensor> actual = run_plan(*plan, planned.test.graph, planned.test.inputs);
   const std::vector<Tensor> expected = reference::evaluate_graph(planned.test.graph, planned.test.inputs);
   for (std::size_t index = 0; index < expected.size(); ++index) {
     if (is_float(expected[index].dtype()) && size_of(expected[index].dtype()) == 2) {
       // They must be equal, but NaNs may differ in their bits.
-      cpu::expect_close(convert(actual[index], DType::f32), convert(expected[index], DType::f32), 0);
+      expect_close(convert(actual[index], DType::f32), convert(expected[index], DType::f32), 0);
     } else {
-      cpu::expect_close(actual[index], expected[index], planned.setting.tolerance);
+      expect_close(actual[index], expected[index], planned.setting.tolerance);
     }
   }
 }

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "cpu/tactic_check.h"
 #include "cuda/gpu.h"
+#include "support/random_case.h"
 
 namespace strop::cuda {
 
 /// A random graph for the GPU.
-class GpuCase : public cpu::RandomCase {
+class GpuCase : public RandomCase {
  public:
   using RandomCase::RandomCase;
 

@@ -9,10 +9,10 @@
 #include <memory>
 #include <string>
 
-#include "engine/scratch.h"
 #include "graph/builder.h"
 #include "reference/evaluate.h"
 #include "strop/engine.h"
+#include "support/scratch.h"
 
 namespace strop::testing {
 

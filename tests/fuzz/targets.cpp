@@ -16,10 +16,10 @@
 #include "engine/cache.h"
 #include "engine/container.h"
 #include "engine/network.h"
-#include "engine/scratch.h"
 #include "import/format.h"
 #include "media/npy.h"
 #include "strop/engine.h"
+#include "support/scratch.h"
 
 namespace strop::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 #include <limits>
 #include <random>
 
-#include "base/expect.h"
+#include "support/expect.h"
 
 namespace strop {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/expect.h"
 #include "graph/builder.h"
 #include "reference/evaluate.h"
+#include "support/expect.h"
 
 namespace strop::test {
 

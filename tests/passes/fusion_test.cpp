@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "passes/network.h"
+#include "support/network.h"
 
 namespace strop::passes {
 namespace {

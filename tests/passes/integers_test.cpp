@@ -1,6 +1,6 @@
 // Scales are powers of two, so that the integer layers give exactly what the float ones did.
 
-#include "passes/network.h"
+#include "support/network.h"
 
 namespace strop::passes {
 namespace {

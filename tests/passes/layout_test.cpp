@@ -1,4 +1,4 @@
-#include "passes/network.h"
+#include "support/network.h"
 
 namespace strop::passes {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "passes/axes.h"
-#include "passes/network.h"
 #include "passes/query.h"
+#include "support/network.h"
 
 namespace strop::passes {
 namespace {

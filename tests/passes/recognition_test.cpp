@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "passes/network.h"
+#include "support/network.h"
 
 namespace strop::passes {
 namespace {

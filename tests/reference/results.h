@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/expect.h"
 #include "reference/evaluate.h"
+#include "support/expect.h"
 
 namespace strop::test {
 

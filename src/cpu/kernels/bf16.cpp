@@ -37,7 +37,7 @@ HWY_FLATTEN void narrow_rows(const Product& source, const NarrowRows& rows) {
 /// Each lane rounded, in the low half of its word.
 HWY_INLINE auto spread(Vector v) {
   const auto halves = hn::BitCast(hn::Repartition<std::uint16_t, Floats>(), round_to_bf16(v, v));
-  return hn::PromoteTo(kWords, hn::LowerHalf(halves));
+  return hn::PromoteTo(kInts, hn::LowerHalf(halves));
 }
 
 HWY_FLATTEN void narrow_panel(const float* from, std::int64_t stride, std::int64_t depth,

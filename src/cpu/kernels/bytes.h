@@ -1,17 +1,11 @@
 #pragma once
 
-// The vocabulary of the integer kernels: a vector of int32 with a lane for each float of a Vector, its loads
-// from bytes and stores to them, and the dot product of the four bytes in each lane.
+// The vocabulary of the integer kernels: loads of Ints from bytes and stores to them, and the dot product of
+// the four bytes in each lane.
 
 #include "cpu/kernels/simd.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
-
-inline constexpr hn::RebindToSigned<Floats> kInts;
-using Ints = hn::Vec<decltype(kInts)>;
-
-inline constexpr hn::Repartition<std::int16_t, Floats> kShorts;
-using Shorts = hn::Vec<decltype(kShorts)>;
 
 HWY_INLINE Ints load_ints(const void* from) {
   return hn::LoadU(kInts, static_cast<const std::int32_t*>(from));
@@ -37,7 +31,7 @@ HWY_INLINE Ints fenced(Ints v) {
 
 /// The nearest integer to a small float, in the low bits of its lane.
 HWY_INLINE Ints rounded_low_bits(Vector v) {
-  return hn::BitCast(kInts, v + splat(0x1.8p23F));
+  return hn::BitCast(kInts, v + splat(kRounder));
 }
 
 /// Copies fewer bytes than a vector has. A call of memcpy would cost a kernel all its registers.
@@ -196,12 +190,6 @@ struct WidenedDots {
 
   static HWY_INLINE Ints add(Ints sum, Factor codes, Factor weights) {
     return sum + (dot_pairs(codes.even, weights.even) + dot_pairs(codes.odd, weights.odd));
-  }
-
-  static HWY_INLINE Ints dot_pairs(Shorts a, Shorts b) {
-    Ints rest = hn::Zero(kInts);
-    const Ints some = hn::ReorderWidenMulAccumulate(kInts, a, b, hn::Zero(kInts), rest);
-    return hn::RearrangeToOddPlusEven(some, rest);
   }
 };
 

@@ -130,8 +130,7 @@ BlockKernel unary_kernel(Function function) {
     case Function::gelu_tanh:
       return kernel([](Vector x) { return gelu_tanh(x); });
     case Function::hard_swish:
-      return kernel(
-          [](Vector x) { return x * minimum(maximum(polynomial(x, 0.5F, 1.0F / 6), zero()), splat(1)); });
+      return kernel([](Vector x) { return x * clamp(polynomial(x, 0.5F, 1.0F / 6), zero(), splat(1)); });
     case Function::is_nan:
       return kernel([](Vector x) { return truth(hn::IsNaN(x)); });
     default:
@@ -172,7 +171,7 @@ BlockKernel kernel_for(Function function) {
     case Function::select:
       return kernel([](Vector test, Vector a, Vector b) { return hn::IfThenElse(test == zero(), b, a); });
     case Function::clamp:
-      return kernel([](Vector x, Vector low, Vector high) { return minimum(maximum(x, low), high); });
+      return kernel([](Vector x, Vector low, Vector high) { return clamp(x, low, high); });
     case Function::multiply_add:
       return kernel([](Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); });
     default:

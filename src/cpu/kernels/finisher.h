@@ -24,7 +24,7 @@ class Finisher {
     if (addend_ != nullptr) {
       sum = sum + lanes_.load(addend_ + row * addend_stride_ + column_);
     }
-    lanes_.store(minimum(maximum(sum, low_), high_), matrix + row * stride + column_);
+    lanes_.store(clamp(sum, low_, high_), matrix + row * stride + column_);
   }
 
  private:

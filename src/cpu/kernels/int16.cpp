@@ -5,20 +5,18 @@
 
 #include "cpu/kernels/narrow_simd.h"
 #include "cpu/kernels/plain_method.h"
+#include "cpu/kernels/triple.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
-
-/// Adding this to a small float rounds it, and leaves the integer in its low bits.
-constexpr float kRounder = 0x1.8p23F;
 
 /// More than all the squares that are too small for a float could add up to.
 constexpr float kLeastSumOfSquares = 1e-33F;
 
 /// The low 16 bits of each lane of `first`, and then those of `second`.
 HWY_INLINE Vector low_halves(Vector first, Vector second) {
-  return hn::BitCast(
-      kFloats, hn::ConcatEven(kHalfWords, hn::BitCast(kHalfWords, second), hn::BitCast(kHalfWords, first)));
+  return hn::BitCast(kFloats,
+                     hn::ConcatEven(kShorts, hn::BitCast(kShorts, second), hn::BitCast(kShorts, first)));
 }
 
 /// Adds two products to each lane. VNNI is assembly, since not every processor with AVX-512 has it.
@@ -28,10 +26,8 @@ HWY_INLINE Vector dot(Vector a, Vector b, Vector sum) {
   asm("vpdpwssd %2, %1, %0" : "+v"(result) : "v"(a.raw), "v"(b.raw));
   return {result};
 #else
-  auto rest = hn::Zero(kWords);
-  const auto some = hn::ReorderWidenMulAccumulate(kWords, hn::BitCast(kHalfWords, a),
-                                                  hn::BitCast(kHalfWords, b), hn::Zero(kWords), rest);
-  return hn::BitCast(kFloats, hn::BitCast(kWords, sum) + hn::RearrangeToOddPlusEven(some, rest));
+  const Ints products = dot_pairs(hn::BitCast(kShorts, a), hn::BitCast(kShorts, b));
+  return hn::BitCast(kFloats, hn::BitCast(kInts, sum) + products);
 #endif
 }
 
@@ -39,13 +35,17 @@ HWY_INLINE Vector dot(Vector a, Vector b, Vector sum) {
 struct Int16Arithmetic : FloatArithmetic {
   using Arguments = ScaledProduct;
 
+  static HWY_INLINE Vector add(Vector a, Vector b) {
+    return hn::BitCast(kFloats, hn::BitCast(kShorts, a) + hn::BitCast(kShorts, b));
+  }
+
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) { return dot(a, b, sum); }
 
   template <class Sums>
   static HWY_INLINE void conclude(Sums& tile, const ScaledProduct& product, std::int64_t first_row) {
     if (product.row_scales != nullptr) {
       tile.for_each_sum([&](auto row, auto v) {
-        tile.sums[row][v] = hn::ConvertTo(kFloats, hn::BitCast(kWords, tile.sums[row][v])) *
+        tile.sums[row][v] = hn::ConvertTo(kFloats, hn::BitCast(kInts, tile.sums[row][v])) *
                             AllLanes::load(product.column_scales + v * kLanes) *
                             splat(product.row_scales[first_row + row]);
       });
@@ -87,9 +87,8 @@ HWY_FLATTEN void narrow_rows(const Product& source, const float* factors, const 
 struct PairedMethod {
   using Arguments = PairedScaledProduct;
 
-  /// Beside the sums, two rows of the panel, two words of a and their two sums must fit the registers.
   static constexpr int most_rows(int vectors) {
-    return HWY_MIN((kRegisters - 4) / vectors - 2, vectors == 3 ? 6 : 8);
+    return HWY_MIN(rows_beside_triple(vectors), vectors == 3 ? 6 : 8);
   }
 
   static constexpr int prefetches_per_step(int vectors) { return (3 * vectors + 1) / 2; }
@@ -98,16 +97,12 @@ struct PairedMethod {
     return product.segments->length * prefetches_per_step(vectors);
   }
 
-  static HWY_INLINE Vector add_halves(Vector a, Vector b) {
-    return hn::BitCast(kFloats, hn::BitCast(kHalfWords, a) + hn::BitCast(kHalfWords, b));
-  }
-
   template <int kRows, int kVectors>
   static HWY_INLINE void compute(const Arguments& product, std::int64_t first_row, Prefetcher& prefetcher) {
     Tile<kRows, kVectors> tile(product, first_row);
     tile.start([&](int row, int v) {
-      return hn::BitCast(kFloats, hn::Neg(hn::LoadU(kWords, product.column_cross_terms + v * kLanes)) -
-                                      hn::Set(kWords, product.row_cross_terms[first_row + row]));
+      return hn::BitCast(kFloats, hn::Neg(hn::LoadU(kInts, product.column_cross_terms + v * kLanes)) -
+                                      hn::Set(kInts, product.row_cross_terms[first_row + row]));
     });
     const float* a[kRows];
     unroll<kRows>([&](auto row) { a[row] = product.a + (first_row + row) * product.a_stride; });
@@ -116,20 +111,7 @@ struct PairedMethod {
     std::int64_t k = product.segments->offset;
     const std::int64_t end = k + product.segments->length;
     do {
-      Vector weights[3][kVectors];
-      const auto load_weights = [&](auto index) {
-        unroll<kVectors>(
-            [&](auto v) { weights[index][v] = AllLanes::load(b + (index * kVectors + v) * kLanes); });
-      };
-      unroll<2>(load_weights);
-      tile.for_each_sum([&](auto row, auto v) {
-        tile.sums[row][v] = dot(add_halves(splat(a[row][k]), weights[1][v]),
-                                add_halves(splat(a[row][k + third]), weights[0][v]), tile.sums[row][v]);
-      });
-      load_weights(2);
-      tile.for_each_sum([&](auto row, auto v) {
-        tile.sums[row][v] = dot(splat(a[row][k + 2 * third]), weights[2][v], tile.sums[row][v]);
-      });
+      add_triple<Int16Arithmetic>(a, k, third, b, tile);
       prefetcher.advance<prefetches_per_step(kVectors)>();
       b += 3 * kVectors * kLanes;
     } while (++k != end);
@@ -149,8 +131,8 @@ HWY_FLATTEN void sum_cross_terms(const NarrowRows& rows, std::int64_t count, std
         products[row] = dot(lanes.load(pair), lanes.load(pair + third), products[row]);
       });
     });
-    hn::Vec<decltype(kWords)> integers[RowGroup::kRows];
-    unroll<RowGroup::kRows>([&](auto row) { integers[row] = hn::BitCast(kWords, products[row]); });
+    Ints integers[RowGroup::kRows];
+    unroll<RowGroup::kRows>([&](auto row) { integers[row] = hn::BitCast(kInts, products[row]); });
     sum_four(integers, sums + first_row);
   }
 }

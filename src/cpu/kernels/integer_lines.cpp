@@ -227,7 +227,7 @@ HWY_FLATTEN void narrow(const ByteBlock& block, const Narrowing& shared_narrowin
   const auto truncates = hn::FirstN(kFloats, how.limits.rounds ? 0 : kLanes);
   for_each_vector_of(block, [&](std::uint8_t* to, const float* from, ByteLanes bytes, auto floats) {
     Vector x = hn::MulAdd(floats.load(from), splat(how.gain), splat(how.shift));
-    x = minimum(maximum(x, splat(how.limits.low)), splat(how.limits.high));
+    x = clamp(x, splat(how.limits.low), splat(how.limits.high));
     bytes.store(rounded_low_bits(hn::IfThenElseZero(x == x, hn::IfThenElse(truncates, hn::Trunc(x), x))), to);
   });
 }

@@ -86,29 +86,18 @@ struct IntegerMethod {
     Ints sums[kRows][kVectors];
     start<kRows, kVectors>(product, first_row, sums);
     const std::uint8_t* a[kRows];
-    unroll<kRows>([&](auto row) {
-      const std::int64_t index = first_row + row;
-      a[row] =
-          product.a + (product.a_offsets != nullptr ? product.a_offsets[index] : index * product.a_stride);
-    });
+    unroll<kRows>([&](auto row) { a[row] = row_of_a(product, first_row + row); });
     const float* b = product.b + kPanelHeaderRows * kWidth;
-    const Segment* segment = product.segments;
-    const Segment* const last = segment + product.segment_count;
-    do {
-      std::int64_t k = segment->offset;
-      const std::int64_t end = k + segment->length;
-      do {
-        typename Dot::Factor weights[kVectors];
-        unroll<kVectors>([&](auto v) { weights[v] = Dot::weights(load_ints(b + v * kLanes)); });
-        prefetcher.advance<prefetches_per_step(kVectors)>();
-        unroll<kRows>([&](auto row) {
-          const typename Dot::Factor codes = Dot::codes(splat_quad(a[row] + k));
-          unroll<kVectors>([&](auto v) { sums[row][v] = Dot::add(sums[row][v], codes, weights[v]); });
-        });
-        b += kWidth;
-        k += kQuad;
-      } while (k != end);
-    } while (++segment != last);
+    for_each_step<kQuad>(product, [&](std::int64_t k) {
+      typename Dot::Factor weights[kVectors];
+      unroll<kVectors>([&](auto v) { weights[v] = Dot::weights(load_ints(b + v * kLanes)); });
+      prefetcher.advance<prefetches_per_step(kVectors)>();
+      unroll<kRows>([&](auto row) {
+        const typename Dot::Factor codes = Dot::codes(splat_quad(a[row] + k));
+        unroll<kVectors>([&](auto v) { sums[row][v] = Dot::add(sums[row][v], codes, weights[v]); });
+      });
+      b += kWidth;
+    });
     unroll<kRows>([&](auto row) { unroll<kVectors>([&](auto v) { sums[row][v] = fenced(sums[row][v]); }); });
     store<kRows, kVectors>(product, first_row, sums);
   }

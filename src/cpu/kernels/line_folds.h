@@ -71,7 +71,7 @@ HWY_INLINE Vector fold_lanes(Vector v) {
   if constexpr (kDistance == 0) {
     return v;
   } else {
-    const auto partners = hn::Xor(hn::Iota(kIntegers, 0), hn::Set(kIntegers, kDistance));
+    const auto partners = hn::Xor(hn::Iota(kInts, 0), hn::Set(kInts, kDistance));
     const Vector swapped = hn::TableLookupLanes(v, hn::IndicesFromVec(kFloats, partners));
     return fold_lanes<Fold, kDistance / 2>(Fold::of(v, swapped));
   }
@@ -142,7 +142,7 @@ struct ParallelLines {
 
   HWY_INLINE void give_position(Vector result) const {
     std::int32_t whole[kLanes];
-    hn::StoreU(hn::ConvertTo(kIntegers, result), kIntegers, whole);
+    hn::StoreU(hn::ConvertTo(kInts, result), kInts, whole);
     for (std::int64_t lane = 0; lane < lesser(count, kLanes); ++lane) {
       static_cast<std::int64_t*>(y)[lane] = whole[lane];
     }

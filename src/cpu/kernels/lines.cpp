@@ -174,14 +174,14 @@ HWY_INLINE Vector sum_through_lanes(Vector v) {
   if constexpr (kDistance == kLanes) {
     return v;
   } else {
-    const auto sources = hn::And(hn::Iota(kIntegers, -kDistance), hn::Set(kIntegers, kLanes - 1));
+    const auto sources = hn::And(hn::Iota(kInts, -kDistance), hn::Set(kInts, kLanes - 1));
     const Vector shifted = hn::TableLookupLanes(v, hn::IndicesFromVec(kFloats, sources));
     return sum_through_lanes<2 * kDistance>(v + hn::IfThenZeroElse(hn::FirstN(kFloats, kDistance), shifted));
   }
 }
 
 constexpr auto kRunningSumAlong = [](const ContiguousLine& line, Vector /*parameter*/) {
-  const auto last_lane = hn::IndicesFromVec(kFloats, hn::Set(kIntegers, kLanes - 1));
+  const auto last_lane = hn::IndicesFromVec(kFloats, hn::Set(kInts, kLanes - 1));
   Vector total = zero();
   line.for_each([&](const auto& cell) {
     const Vector sums = sum_through_lanes(cell.x());

@@ -12,7 +12,6 @@ namespace strop::cpu::HWY_NAMESPACE {
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kLargestFloat = std::numeric_limits<float>::max();
 inline constexpr float kLog2OfE = 1.44269504F;
-inline constexpr hn::RebindToSigned<Floats> kIntegers;
 
 /// c0 + c1 x + c2 x^2 + ...
 template <class... Rest>
@@ -30,7 +29,7 @@ HWY_INLINE Vector scale_by_power_of_two(Vector v, Vector n) {
   return Vector{_mm512_scalef_ps(v.raw, n.raw)};
 #else
   const auto power = [](auto exponent) {
-    return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent + hn::Set(kIntegers, 127)));
+    return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent + hn::Set(kInts, 127)));
   };
   const auto whole = hn::NearestInt(n);
   const auto half = hn::ShiftRight<1>(whole);
@@ -53,7 +52,7 @@ HWY_INLINE ExpParts exp_parts(Vector x) {
 }
 
 HWY_INLINE Vector exp(Vector x) {
-  const ExpParts parts = exp_parts(minimum(maximum(x, splat(-104)), splat(89)));
+  const ExpParts parts = exp_parts(clamp(x, splat(-104), splat(89)));
   return scale_by_power_of_two(parts.exp_r_minus_one + splat(1), parts.n);
 }
 
@@ -66,7 +65,7 @@ HWY_INLINE Vector exp2(Vector x) {
   const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
   return scale_by_power_of_two(of_fraction(fraction), x);
 #else
-  const Vector bounded = minimum(maximum(x, splat(-152)), splat(129));
+  const Vector bounded = clamp(x, splat(-152), splat(129));
   const Vector n = hn::Floor(bounded);
   return scale_by_power_of_two(of_fraction(bounded - n), n);
 #endif
@@ -89,7 +88,7 @@ HWY_INLINE Vector sigmoid(Vector x) {
 
 HWY_INLINE Vector tanh(Vector x) {
   // (e^2x - 1) / (e^2x + 1), with the numerator found without cancellation.
-  const Vector bounded = minimum(maximum(x, splat(-10)), splat(10));
+  const Vector bounded = clamp(x, splat(-10), splat(10));
   const ExpParts parts = exp_parts(bounded + bounded);
   const Vector power = scale_by_power_of_two(splat(1), parts.n);
   const Vector numerator = hn::MulAdd(power, parts.exp_r_minus_one, power - splat(1));
@@ -103,8 +102,8 @@ HWY_INLINE Vector log_near_one(Vector f) {
 }
 
 HWY_INLINE Vector log(Vector x) {
-  const auto bits = hn::BitCast(kIntegers, x);
-  const auto exponent = hn::ShiftRight<23>(bits - hn::BitCast(kIntegers, splat(0.70710678F)));
+  const auto bits = hn::BitCast(kInts, x);
+  const auto exponent = hn::ShiftRight<23>(bits - hn::BitCast(kInts, splat(0.70710678F)));
   const Vector mantissa = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(exponent));
   const Vector result =
       hn::MulAdd(hn::ConvertTo(kFloats, exponent), splat(0.69314718F), log_near_one(mantissa - splat(1)));
@@ -159,8 +158,8 @@ HWY_INLINE Vector shifted_sine(Vector x) {
   const Vector square = r * r;
   const Vector sine = r * polynomial(square, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
   const Vector cosine = polynomial(square, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320);
-  const auto quadrant = hn::NearestInt(n) + hn::Set(kIntegers, kQuarterTurns);
-  const auto is_odd = hn::RebindMask(kFloats, hn::TestBit(quadrant, hn::Set(kIntegers, 1)));
+  const auto quadrant = hn::NearestInt(n) + hn::Set(kInts, kQuarterTurns);
+  const auto is_odd = hn::RebindMask(kFloats, hn::TestBit(quadrant, hn::Set(kInts, 1)));
   const Vector sign = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::ShiftRight<1>(quadrant)));
   return hn::Xor(hn::IfThenElse(is_odd, cosine, sine), sign);
 }

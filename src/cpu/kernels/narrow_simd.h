@@ -7,9 +7,6 @@
 
 namespace strop::cpu::HWY_NAMESPACE {
 
-inline constexpr hn::RebindToSigned<Floats> kWords;
-inline constexpr hn::Repartition<std::int16_t, Floats> kHalfWords;
-
 struct NoLanes {
   static HWY_INLINE Vector load(const float* /*from*/) { return zero(); }
 };
@@ -72,7 +69,7 @@ class RowGroup {
         for_each_piece(factors, [&](auto row, std::int64_t term, Vector first, Vector second) {
           unroll<(kLanes + 7) / 8>(
               [&](auto line) { __builtin_prefetch(rows_[row] + ahead_ + term + 16 * line); });
-          hn::StoreU(hn::BitCast(kHalfWords, join(row, first, second)), kHalfWords, to + row * stride + term);
+          hn::StoreU(hn::BitCast(kShorts, join(row, first, second)), kShorts, to + row * stride + term);
         });
     if (depth % 2 == 1) {
       unroll<kRows>([&](auto row) { to[row * stride + depth] = 0; });

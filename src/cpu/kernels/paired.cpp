@@ -5,7 +5,8 @@
 
 #include "cpu/kernels/paired.h"
 
-#include "cpu/kernels/tile.h"
+#include "cpu/kernels/plain_method.h"
+#include "cpu/kernels/triple.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
@@ -134,33 +135,12 @@ HWY_FLATTEN void prepare_rows(const Product& source, const float* factors, const
 struct PairedMethod {
   using Arguments = PairedProduct;
 
-  /// Beside the sums, two rows of the panel, two elements of a and their two sums must fit the registers.
-  static constexpr int most_rows(int vectors) { return HWY_MIN((kRegisters - 4) / vectors - 2, 8); }
+  static constexpr int most_rows(int vectors) { return HWY_MIN(rows_beside_triple(vectors), 8); }
 
   static constexpr int prefetches_per_step(int vectors) { return (vectors * kLanes + 15) / 16; }
 
   static HWY_INLINE std::int64_t prefetches(const PairedProduct& product, int vectors) {
     return product.triples * prefetches_per_step(vectors);
-  }
-
-  template <int kRows, int kVectors>
-  static HWY_INLINE void add_triple(const float* const* a, std::int64_t k, const float* b,
-                                    Tile<kRows, kVectors>& tile) {
-    Vector weights[3][kVectors];
-    const auto load_weights = [&](auto index) {
-      unroll<kVectors>(
-          [&](auto v) { weights[index][v] = AllLanes::load(b + (index * kVectors + v) * kLanes); });
-    };
-    unroll<2>(load_weights);
-    tile.for_each_sum([&](auto row, auto v) {
-      const Vector first = splat(a[row][k]) + weights[1][v];
-      const Vector second = splat(a[row][k + kPerGroup]) + weights[0][v];
-      tile.sums[row][v] = hn::MulAdd(first, second, tile.sums[row][v]);
-    });
-    load_weights(2);
-    tile.for_each_sum([&](auto row, auto v) {
-      tile.sums[row][v] = hn::MulAdd(splat(a[row][k + 2 * kPerGroup]), weights[2][v], tile.sums[row][v]);
-    });
   }
 
   template <int kRows, int kVectors>
@@ -179,7 +159,7 @@ struct PairedMethod {
       std::int64_t k = group;
       const std::int64_t end = group + HWY_MIN(left, kPerGroup);
       do {
-        add_triple(a, k, b, tile);
+        add_triple<FloatArithmetic>(a, k, kPerGroup, b, tile);
         prefetcher.advance<prefetches_per_step(kVectors)>();
         b += 3 * kVectors * kLanes;
       } while (++k != end);

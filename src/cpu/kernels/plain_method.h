@@ -14,6 +14,7 @@ struct FloatArithmetic {
   static constexpr int kWordsInVector = kLanes;
 
   static HWY_INLINE Vector load_weights(const float* from) { return AllLanes::load(from); }
+  static HWY_INLINE Vector add(Vector a, Vector b) { return a + b; }
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
 
   /// Turns the sums into what the tile stores.
@@ -45,22 +46,16 @@ struct PlainMethod {
     unroll<kRows>([&](auto row) { a[row] = row_of_a(product, first_row + row); });
     const float* b = product.b;
     const std::int64_t b_stride = product.b_stride;
-    const Segment* segment = product.segments;
-    const Segment* const last = segment + product.segment_count;
-    do {
-      std::int64_t k = segment->offset;
-      const std::int64_t end = k + segment->length;
-      do {
-        Vector weights[kVectors];
-        unroll<kVectors>(
-            [&](auto v) { weights[v] = Arithmetic::load_weights(b + v * Arithmetic::kWordsInVector); });
-        prefetcher.advance<prefetches_per_step(kVectors)>();
-        tile.for_each_sum([&](auto row, auto v) {
-          tile.sums[row][v] = Arithmetic::multiply_add(splat(a[row][k]), weights[v], tile.sums[row][v]);
-        });
-        b += b_stride;
-      } while (++k != end);
-    } while (++segment != last);
+    for_each_step<1>(product, [&](std::int64_t k) {
+      Vector weights[kVectors];
+      unroll<kVectors>(
+          [&](auto v) { weights[v] = Arithmetic::load_weights(b + v * Arithmetic::kWordsInVector); });
+      prefetcher.advance<prefetches_per_step(kVectors)>();
+      tile.for_each_sum([&](auto row, auto v) {
+        tile.sums[row][v] = Arithmetic::multiply_add(splat(a[row][k]), weights[v], tile.sums[row][v]);
+      });
+      b += b_stride;
+    });
     Arithmetic::conclude(tile, product, first_row);
     tile.store();
   }

@@ -40,7 +40,7 @@ struct Lstm {
     const auto gate = [&](int index) { return sums[index] + at.projected(index); };
     Vector cell = hn::MulAdd(sigmoid(gate(1)), at.load(at.update.extra), sigmoid(gate(0)) * tanh(gate(2)));
     if (const float clip = at.update.cell_clip; clip > 0) {
-      cell = minimum(maximum(cell, splat(-clip)), splat(clip));
+      cell = clamp(cell, splat(-clip), splat(clip));
     }
     const Vector hidden = sigmoid(gate(3)) * tanh(cell);
     at.store(cell, at.update.kept);

@@ -16,7 +16,7 @@ class Limiter {
         rounds_(hn::FirstN(kFloats, limits.rounds ? kLanes : 0)) {}
 
   HWY_INLINE Vector operator()(Vector v) const {
-    v = minimum(maximum(v, low_), high_);
+    v = clamp(v, low_, high_);
     return hn::IfThenElse(rounds_, hn::Round(v), v);
   }
 

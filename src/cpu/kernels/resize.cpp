@@ -1,6 +1,6 @@
 #include "cpu/kernels/resize.h"
 
-#include "cpu/kernels/math.h"
+#include "cpu/kernels/simd.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
@@ -56,7 +56,7 @@ HWY_FLATTEN void blend_lanes(const LaneBlend& given, const float* x, float* y) {
   std::int64_t entry = 0;
   const auto next_tap = [&] {
     const float* start = x + blend.starts[entry];
-    const auto offsets = hn::LoadU(kIntegers, blend.offsets + entry++ * kLanes);
+    const auto offsets = hn::LoadU(kInts, blend.offsets + entry++ * kLanes);
     return blend.nearby ? hn::TableLookupLanes(AllLanes::load(start), hn::IndicesFromVec(kFloats, offsets))
                         : hn::GatherIndex(kFloats, start, offsets);
   };

@@ -24,6 +24,15 @@ inline constexpr int kRegisters = kIsa == Isa::avx512 || kIsa == Isa::neon ? 32 
 using Floats = hn::FixedTag<float, kLanes>;
 using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
+
+/// The same register as int32, and as int16.
+inline constexpr hn::RebindToSigned<Floats> kInts;
+using Ints = hn::Vec<decltype(kInts)>;
+inline constexpr hn::Repartition<std::int16_t, Floats> kShorts;
+using Shorts = hn::Vec<decltype(kShorts)>;
+
+/// Floats near this are one apart, so adding it to a small one rounds that, and leaves it in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
 static_assert(HWY_MAX_BYTES == sizeof(Vector), "the compiler's flags do not match the instruction set");
 
 HWY_INLINE std::int64_t lesser(std::int64_t a, std::int64_t b) {
@@ -45,6 +54,17 @@ HWY_INLINE Vector maximum(Vector a, Vector b) {
 
 HWY_INLINE Vector minimum(Vector a, Vector b) {
   return kIsa == Isa::neon ? hn::IfThenElse(b < a, b, a) : hn::Min(b, a);
+}
+
+HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) {
+  return minimum(maximum(x, low), high);
+}
+
+/// The sum of the two products in each lane.
+HWY_INLINE Ints dot_pairs(Shorts a, Shorts b) {
+  Ints rest = hn::Zero(kInts);
+  const Ints some = hn::ReorderWidenMulAccumulate(kInts, a, b, hn::Zero(kInts), rest);
+  return hn::RearrangeToOddPlusEven(some, rest);
 }
 
 HWY_INLINE float sum_of_lanes(Vector v) {

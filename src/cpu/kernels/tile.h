@@ -9,8 +9,25 @@ namespace strop::cpu::HWY_NAMESPACE {
 
 inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 
-HWY_INLINE const float* row_of_a(const Product& product, std::int64_t row) {
+/// For a Product or an IntegerProduct.
+template <class AnyProduct>
+HWY_INLINE auto row_of_a(const AnyProduct& product, std::int64_t row) {
   return product.a + (product.a_offsets != nullptr ? product.a_offsets[row] : row * product.a_stride);
+}
+
+/// Calls `step(k)` for every kStride-th place of the product's segments, none of which is empty.
+template <int kStride, class AnyProduct, class Step>
+HWY_INLINE void for_each_step(const AnyProduct& product, const Step& step) {
+  const Segment* segment = product.segments;
+  const Segment* const last = segment + product.segment_count;
+  do {
+    std::int64_t k = segment->offset;
+    const std::int64_t end = k + segment->length;
+    do {
+      step(k);
+      k += kStride;
+    } while (k != end);
+  } while (++segment != last);
 }
 
 /// The terms in each of the product's sums.

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "base/half.h"
-#include "cpu/kernels/math.h"
+#include "cpu/kernels/simd.h"
 
 namespace strop::cpu::HWY_NAMESPACE {
 namespace {
@@ -148,8 +148,7 @@ HWY_INLINE void store_bytes(Vector x, Byte* to) {
   constexpr float kLow = std::numeric_limits<Byte>::min();
   const Vector number = kLow == 0 ? hn::IfThenElseZero(x > zero(), x)
                                   : hn::IfThenZeroElse(hn::IsNaN(x), maximum(x, splat(kLow)));
-  // Floats near this are one apart, so the sum ends in the bits of the integer.
-  const Vector whole = minimum(number, splat(kLow + 255)) + splat(0x1.8p23F);
+  const Vector whole = minimum(number, splat(kLow + 255)) + splat(kRounder);
   hn::StoreU(hn::TruncateTo(kBytes, hn::BitCast(hn::RebindToUnsigned<Floats>(), whole)), kBytes,
              reinterpret_cast<std::uint8_t*>(to));
 }
@@ -239,7 +238,7 @@ HWY_FLATTEN void quantize(const void* const* operands, void* results, std::int64
   auto* to = static_cast<T*>(results);
   std::int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-    const auto zero_point = hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<T, Floats>(), zero_points + i));
+    const auto zero_point = hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<T, Floats>(), zero_points + i));
     const Vector steps = hn::Round(AllLanes::load(x + i) / AllLanes::load(scales + i));
     store_bytes(steps + hn::ConvertTo(kFloats, zero_point), to + i);
   }

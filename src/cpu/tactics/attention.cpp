@@ -10,6 +10,7 @@
 #include "cpu/kernels/narrow.h"
 #include "cpu/tactics/method.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 
 namespace strop::cpu {
@@ -41,13 +42,13 @@ class Attender {
     const std::int64_t tile = products_->tile_rows;
     panel_ = products_->panel_vectors * lanes;
     value_panel_ = std::min(panel_, round_up(width_, lanes));
-    score_pitch_ = (ceil_div(keys_, lanes) | 1) * lanes;  // odd, so that rows spread over the cache's sets
-    const std::int64_t tiles_in_cache = job.machine.l2_bytes / 8 / (tile * score_pitch_ * 4);
+    score_pitch_ = odd_pitch(keys_, lanes);
+    const std::int64_t tiles_in_cache = job.machine.l2_bytes / 8 / (tile * score_pitch_ * kFloatBytes);
     band_ = std::min(std::clamp<std::int64_t>(tiles_in_cache, 4, 8) * tile, queries_);
     packs_ = queries_ >= kFewQueries || depth_ % lanes != 0 || width_ % lanes != 0;
 
     const auto reserve = [&](std::int64_t floats) {
-      return std::exchange(scratch_floats_, scratch_floats_ + round_up(floats, 16));
+      return std::exchange(scratch_floats_, scratch_floats_ + round_up(floats, kFloatsPerLine));
     };
     scaled_at_ = reserve(band_ * depth_);
     scores_at_ = reserve(band_ * score_pitch_);

@@ -13,7 +13,7 @@ float scale_for(double mean_square) {
   return mean_square > 0 ? std::ldexp(1.0F, std::clamp((std::ilogb(mean_square) + 1) >> 1, -120, 120)) : 0;
 }
 
-float inverse(float scale) {
+float reciprocal_or_zero(float scale) {
   return scale != 0 ? 1 / scale : 0;
 }
 
@@ -23,7 +23,7 @@ void normalize_columns(ScaledPanel& panel) {
   for (std::int64_t column = 0; column < panel.width; ++column) {
     const float scale = scale_for(squares[column] / static_cast<double>(panel.depth()));
     panel.scales[column] *= scale;
-    inverses.push_back(inverse(scale));
+    inverses.push_back(reciprocal_or_zero(scale));
   }
   for (std::int64_t k = 0; k < panel.depth(); ++k) {
     std::ranges::transform(panel.row(k), inverses, panel.row(k).begin(), std::multiplies());
@@ -39,7 +39,8 @@ void normalize_rows(std::vector<ScaledPanel>& panels, std::int64_t columns, std:
     }
     factors[k] = scale_for(squares / static_cast<double>(columns)) * (signs() % 2 == 0 ? 1.0F : -1.0F);
     for (ScaledPanel& panel : panels) {
-      std::ranges::for_each(panel.row(k), [scale = inverse(factors[k])](float& weight) { weight *= scale; });
+      std::ranges::for_each(panel.row(k),
+                            [scale = reciprocal_or_zero(factors[k])](float& weight) { weight *= scale; });
     }
   }
 }

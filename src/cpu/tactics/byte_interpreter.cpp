@@ -4,9 +4,9 @@
 #include <array>
 #include <utility>
 
-#include "base/convert.h"
-#include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/integer_stages.h"
+#include "cpu/tactics/programs.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 namespace {
@@ -25,9 +25,7 @@ TypedRows::TypedRows(const Layout& layout, DType dtype)
 }
 
 ByteInterpreter::Operand ByteInterpreter::Operand::of(const Value& value, Layout layout) {
-  const bool is_scalar = value.constant && value.constant->size() == 1;
-  return {std::move(layout), value.dtype,
-          is_scalar ? std::optional(to_vector<double>(*value.constant)[0]) : std::nullopt};
+  return {std::move(layout), value.dtype, scalar_of(&value)};
 }
 
 bool ByteInterpreter::takes(std::span<Value* const> inputs, const Value& output) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/convert.h"
-#include "cpu/tactics/epilogue.h"
+#include "cpu/tactics/programs.h"
+#include "graph/query.h"
 #include "reference/evaluate.h"
 
 namespace strop::cpu {
@@ -16,22 +16,20 @@ std::vector<Tensor> tabulated_results(const Program& program, const Tensor& firs
                                       std::span<Value* const> others) {
   std::vector<std::optional<Tensor>> slots = {first};
   for (const Value* input : others) {
-    const bool is_scalar = input->constant && input->constant->size() == 1 && input->dtype == DType::f32;
+    const bool is_scalar = scalar_of(input) && input->dtype == DType::f32;
     slots.push_back(is_scalar ? std::optional(input->constant->reshaped({})) : std::nullopt);
   }
   std::vector<Tensor> results;
   for (const Instruction& instruction : program.instructions) {
     std::vector<Tensor> operands = {first};  // which gives the result its shape
-    for (const int slot : std::span(instruction.operands).first(arity(instruction.function))) {
+    for (const int slot : operands_of(instruction)) {
       if (!slots[slot]) {
         return results;
       }
       operands.push_back(*slots[slot]);
     }
-    Program step = {static_cast<int>(operands.size()), {{instruction.function}}};
-    std::iota(step.instructions[0].operands.begin(),
-              step.instructions[0].operands.begin() + step.input_count - 1, 1);
-    results.push_back(reference::evaluate(op::Elementwise{step}, operands).front());
+    const op::Elementwise step = {program_applying(instruction.function, 1)};
+    results.push_back(reference::evaluate(step, operands).front());
     slots.emplace_back(results.back());
   }
   return results;

@@ -10,8 +10,9 @@
 #include "base/arithmetic.h"
 #include "cpu/tactics/epilogue.h"
 #include "cpu/tactics/geometry.h"
-#include "cpu/tactics/panels.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 namespace {
@@ -62,9 +63,7 @@ class ChannelwiseWindow {
 
   void run(Range rows, const Frame& frame) const {
     geometry_.for_each_image(rows, [&](std::int64_t image, Range positions) {
-      const SlidingAxis& first = geometry_.axes[0];
-      const Range outputs = {positions.begin * first.output_step(),
-                             std::min(positions.end * first.output_step(), first.output)};
+      const Range outputs = geometry_.axes[0].outputs_at(positions);
       if (geometry_.rank == 1) {
         run_line(image, {0, 0}, positions, frame);
         return;
@@ -125,8 +124,7 @@ class ChannelwiseWindow {
 
     const std::int64_t line_start =
         ((image * outer_[0].output + at[0]) * outer_[1].output + at[1]) * inner().output;
-    const Range pixels = {line_start + positions.begin * inner().output_step(),
-                          line_start + std::min(positions.end * inner().output_step(), inner().output)};
+    const Range pixels = shifted(inner().outputs_at(positions), line_start);
     std::int64_t applied_weight = 0;
     for (std::int64_t index = 0; index < std::ssize(phases_); ++index) {
       const Phase& phase = phases_[index];
@@ -166,14 +164,10 @@ class ChannelwiseWindow {
   bool counts_padding_ = false;
 };
 
-bool takes_maximum(const Node& node) {
-  return node.as<op::Pool>() != nullptr && node.as<op::Pool>()->pooling == op::Pooling::maximum;
-}
-
 /// Whether the node is an average that always divides by its whole window, and so a convolution.
 bool is_even_average(const Node& node, const Geometry& geometry) {
   const auto* pool = node.as<op::Pool>();
-  return pool != nullptr && !takes_maximum(node) &&
+  return pool != nullptr && !is_max_pooling(node.op) &&
          (pool->pooling == op::Pooling::padded_average || !geometry.is_padded());
 }
 
@@ -190,7 +184,7 @@ std::vector<SlidingKernel> sliding_kernels(const Problem& problem, const Geometr
     const auto suits = [&](const SlidingAxis& axis) {
       return axis.size == kernel.size && axis.span == kernel.size && axis.input_step == kernel.step;
     };
-    if ((kernel.is_maximum ? takes_maximum(node) : is_sum) && (kernel.lines <= 2 || !crowds_cache) &&
+    if ((kernel.is_maximum ? is_max_pooling(node.op) : is_sum) && (kernel.lines <= 2 || !crowds_cache) &&
         geometry.rank == 2 && suits(geometry.axes[0]) && suits(geometry.axes[1])) {
       suitable.push_back(kernel);
     }
@@ -217,7 +211,7 @@ class SlidingWindow {
               .result_pitch = *output_.pitch()},
         padding_(DType::f32, {geometry.axes[0].is_padded() ? line_.source_width : 0, line_.source_pitch}) {
     std::ranges::fill(padding_.values<float>(),
-                      takes_maximum(job.node) ? -std::numeric_limits<float>::infinity() : 0);
+                      is_max_pooling(job.node.op) ? -std::numeric_limits<float>::infinity() : 0);
   }
 
   std::int64_t efficient_rows() const { return kernels_.front().lines; }

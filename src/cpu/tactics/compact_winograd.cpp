@@ -33,9 +33,8 @@ class CompactConvolution {
                                          ceil_div(shape.tiles(), kernels_.compact_tiles))),
         block_chunks_(
             std::max<std::int64_t>(job.machine.l1_bytes / 2 / (kChunk * kTaps * lanes_ * kFloatBytes), 1)) {
-    weights_ = job.pack("compact", vectors() * channels_ * kTaps * lanes_, [&](float* packed) {
-      pack(weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data()), packed);
-    });
+    weights_ = job.pack("compact", vectors() * channels_ * kTaps * lanes_,
+                        [&](float* packed) { pack(weight_matrix(job.node), packed); });
   }
 
   std::int64_t vectors() const { return ceil_div(outputs_, lanes_); }
@@ -85,23 +84,24 @@ class CompactConvolution {
       }
     });
 
+    const Items in_chunks = {channels_, kChunk};
+    const Items in_vectors = {outputs_, lanes_};
     const std::int64_t channel_floats = kTaps * lanes_;
     for (std::int64_t vector = vectors.begin; vector < vectors.end; ++vector) {
       const float* weights = weights_ + vector * channels_ * channel_floats;
       for_each_group([&](std::int64_t group, Range tiles) {
-        for_each_block({0, ceil_div(channels_, kChunk)}, block_chunks_, [&](Range chunks) {
-          const Range channels = {chunks.begin * kChunk, std::min(chunks.end * kChunk, channels_)};
+        for_each_block(in_chunks.granules(), block_chunks_, [&](Range chunks) {
+          const Range channels = in_chunks.in(chunks);
           kernels_.multiply_compact({channels.size(),
                                      inputs + group * group_floats_ + channels.begin * kPoints * group_tiles,
                                      weights + channels.begin * channel_floats, products, channels.begin > 0,
                                      weights + channels.end * channel_floats});
         });
-        const Range columns = {vector * lanes_, std::min((vector + 1) * lanes_, outputs_)};
+        const Range columns = in_vectors.in({vector, vector + 1});
         transforms_.output(tiles, 0, columns, {products, group_tiles * lanes_, lanes_}, frame);
       });
     }
-    transforms_.run_rest_of_epilogue(
-        block, {vectors.begin * lanes_, std::min(vectors.end * lanes_, outputs_)}, frame);
+    transforms_.run_rest_of_epilogue(block, in_vectors.in(vectors), frame);
   }
 
   const WinogradKernels& kernels_;
@@ -136,7 +136,8 @@ std::optional<Cost> assess_compact(const Problem& problem) {
   const std::int64_t tiles = kernels<WinogradKernels>(machine.isa).compact_tiles;
   const std::int64_t steps = shape->geometry.channels * ceil_div(shape->geometry.outputs, machine.lanes());
   // Loads bind it: an input for each multiply-add, and the taps for each row of points.
-  const auto loads = static_cast<double>(steps * ceil_div(shape->tiles(), tiles) * (kPoints * tiles + 54));
+  const auto loads = static_cast<double>(steps * ceil_div(shape->tiles(), tiles) *
+                                         (kPoints * tiles + CompactProduct::kForm.points() * kTaps));
   const double streaming = machine.seconds_to_stream(
       static_cast<double>(steps * kTaps * machine.lanes() * kFloatBytes), problem.model_bytes);
   return Cost{
@@ -147,15 +148,13 @@ std::optional<Cost> assess_compact(const Problem& problem) {
 void prepare_compact(Job& job) {
   const WinogradShape shape = *compact_shape(job);
   const auto convolution = std::make_shared<const CompactConvolution>(job, shape);
-  const std::int64_t group_tiles = kernels<WinogradKernels>(job.machine.isa).compact_tiles;
-  const TaskGrid grid = TaskGrid::over(ceil_div(shape.tiles(), group_tiles), convolution->vectors(), true,
+  const Items tiles = {shape.tiles(), kernels<WinogradKernels>(job.machine.isa).compact_tiles};
+  const TaskGrid grid = TaskGrid::over(tiles.granules().size(), convolution->vectors(), true,
                                        assess_compact(job)->seconds, job.machine);
-  const auto run = [=, tiles = shape.tiles()](std::int64_t task, const Frame& frame) {
-    const Range groups = grid.rows_of(task);
-    convolution->run({groups.begin * group_tiles, std::min(groups.end * group_tiles, tiles)},
-                     grid.panels_of(task), frame);
+  const auto body = [=](Range groups, Range vectors, const Frame& frame) {
+    convolution->run(tiles.in(groups), vectors, frame);
   };
-  job.steps.push_back({grid.tasks(), run, convolution->scratch_bytes()});
+  job.steps.push_back(grid.step(body, convolution->scratch_bytes()));
 }
 
 }  // namespace

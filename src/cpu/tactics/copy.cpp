@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
-#include <numeric>
 
 #include "base/arithmetic.h"
 #include "cpu/kernels/copy.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
+#include "graph/permutation.h"
 
 namespace strop::cpu {
 namespace {
@@ -17,8 +18,7 @@ constexpr std::int64_t kSmallestShare = 256;
 
 /// The same copy with the fewest axes, in the order in which the target lies in memory.
 Copy in_target_order(const Copy& copy) {
-  Axes order(copy.to.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Axes order = axis_range(0, copy.to.rank());
   std::ranges::stable_sort(order, std::greater(), [&](int axis) { return std::abs(copy.to.strides[axis]); });
   std::vector<Layout> sides = {copy.from.transposed(order), copy.to.transposed(order)};
   merge_axes(sides, copy.to.rank());
@@ -31,9 +31,9 @@ Copy share_of(const Copy& copy, std::int64_t index, std::int64_t count) {
   auto size = std::ranges::find_if(shape, [&](std::int64_t n) { return n >= 8 * count; });
   size = size != shape.end() ? size : std::ranges::max_element(shape);
   const auto axis = static_cast<int>(size - shape.begin());
-  const std::int64_t granule = *size >= 64 * count ? 16 : 1;  // keeps vectors whole
-  const Range granules = Range{0, ceil_div(*size, granule)}.piece(index, count);
-  const Range share = {granules.begin * granule, std::min(granules.end * granule, *size)};
+  const bool keeps_vectors_whole = *size >= 4 * kFloatsPerLine * count;
+  const Items positions = {*size, keeps_vectors_whole ? kFloatsPerLine : 1};
+  const Range share = positions.in(positions.granules().piece(index, count));
   return {copy.dtype, sliced(copy.from, axis, share), sliced(copy.to, axis, share)};
 }
 
@@ -117,8 +117,7 @@ Copy as_image(const Copy& copy) {
   if (copy.from.rank() < 4 || copy.from.strides[1] != 1) {
     return copy;
   }
-  Axes order(copy.from.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Axes order = axis_range(0, copy.from.rank());
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return {copy.dtype, copy.from.transposed(order), copy.to.transposed(order)};
 }

@@ -16,10 +16,8 @@
 namespace strop::cpu {
 namespace {
 
-/// The pixels that a band needs to make good use of each pass over its weights, if those stay in the cache
-/// and if they do not.
-constexpr std::int64_t kPixelsForNearWeights = 24;
-constexpr std::int64_t kPixelsForFarWeights = 96;
+constexpr BandHeights::Needs kFloatBands = {
+    .pixels_for_near_weights = 24, .pixels_for_far_weights = 96, .parts_of_cache = 16};
 
 /// With this many pixels to a thread, each can read all the weights behind its arithmetic.
 constexpr std::int64_t kPixelsThatHideWeights = 64;
@@ -48,26 +46,22 @@ class DirectConvolution {
     for (std::int64_t index = 0; index < geometry.phase_count(); ++index) {
       add_phase(geometry.phase(index), method, job.machine);
     }
-    // A band's input stays in cache while the panels pass; but each band streams all the weights again.
     const std::int64_t pixels = geometry.positions_per_row();
     const std::int64_t prepared = multiplier_floats(kRowsInTable * pixels) / kRowsInTable;
     const std::int64_t row_bytes =
         kFloatBytes * (std::max(geometry.axes[0].input_step * source_.stride(0), prepared) +
                        pixels * phases_[0].multiplier->panels()[0].size());
-    const bool weights_stay = packed_floats_ * kFloatBytes < job.machine.l2_bytes / 4;
-    efficient_rows_ = ceil_div(weights_stay ? kPixelsForNearWeights : kPixelsForFarWeights, pixels);
-    const std::int64_t budget = job.machine.l2_bytes / (weights_stay ? 16 : 3);
-    band_rows_ = std::min(std::max(budget / row_bytes, efficient_rows_), geometry.rows());
+    heights_ = BandHeights::of(geometry, packed_floats_ * kFloatBytes, row_bytes, kFloatBands, job.machine);
   }
 
   std::int64_t packed_floats() const { return packed_floats_; }
-  std::int64_t efficient_rows() const { return efficient_rows_; }
+  std::int64_t efficient_rows() const { return heights_.efficient; }
 
   /// The panels of all groups, one group after another.
   std::int64_t panel_count() const { return groups_ * std::ssize(group_panels()); }
 
   std::size_t scratch_bytes() const {
-    return staging_offset() + source_.scratch_elements(band_rows_) * sizeof(float);
+    return staging_offset() + source_.scratch_elements(heights_.most) * sizeof(float);
   }
 
   void pack(const MatrixView& weights, float* packed) const {
@@ -82,7 +76,7 @@ class DirectConvolution {
   }
 
   void run(Range rows, Range panels, const float* weights, const Frame& frame) const {
-    for_each_block(rows, band_rows_, [&](Range band) { run_band(band, panels, weights, frame); });
+    for_each_block(rows, heights_.most, [&](Range band) { run_band(band, panels, weights, frame); });
   }
 
  private:
@@ -100,22 +94,18 @@ class DirectConvolution {
   const std::vector<Range>& group_panels() const { return phases_[0].multiplier->panels(); }
 
   void add_phase(const std::array<std::int64_t, 3>& phase, Method method, const Machine& machine) {
-    const auto& [first, second, third] = geometry_.axes;
+    const SlidingAxis& second = geometry_.axes[1];
+    const SlidingAxis& third = geometry_.axes[2];
     Phase& added = phases_.emplace_back(Phase{.row_phase = phase[0], .first_float = packed_floats_});
     std::vector<Segment> segments;
-    for (const Tap& a : first.phases[phase[0]]) {
-      for (const Tap& b : second.phases[phase[1]]) {
-        for (const Tap& c : third.phases[phase[2]]) {
-          added.taps.push_back((a.index * second.size + b.index) * third.size + c.index);
-          segments.push_back({source_.offset_of(a.offset, b.offset, c.offset), group_channels_});
-        }
-      }
-    }
+    geometry_.for_each_tap(phase, [&](const Tap& a, const Tap& b, const Tap& c) {
+      added.taps.push_back((a.index * second.size + b.index) * third.size + c.index);
+      segments.push_back({source_.offset_of(a.offset, b.offset, c.offset), group_channels_});
+    });
     if (segments.empty()) {
       segments = {{0, 1}};  // a term with a weight of zero, so that the epilogue still runs
     }
-    added.multiplier = Multiplier::make(method, segments, group_outputs_,
-                                        geometry_.rows() * geometry_.positions_per_row(), machine);
+    added.multiplier = Multiplier::make(method, segments, group_outputs_, geometry_.positions(), machine);
     packed_floats_ += groups_ * added.multiplier->packed_floats();
     for (std::int64_t y = 0; y < second.positions_of(phase[1]); ++y) {
       for (std::int64_t x = 0; x < third.positions_of(phase[2]); ++x) {
@@ -162,7 +152,7 @@ class DirectConvolution {
 
   /// Scratch holds a band's window offsets, its output pixels, the multiplier's own, and the padded input.
   std::int64_t table_size() const {
-    return round_up(band_rows_ * geometry_.positions_per_row(), kRowsInTable);
+    return round_up(heights_.most * geometry_.positions_per_row(), kRowsInTable);
   }
   std::size_t multiplier_offset() const { return 2 * table_size() * sizeof(std::int64_t); }
   std::size_t staging_offset() const {
@@ -224,7 +214,7 @@ class DirectConvolution {
           const Range columns = shifted(group_panels()[panel], group * group_outputs_);
           const Finish finish = epilogue_.finish(pixels.begin, columns.begin, frame);
           const bool wraps = panel + 1 == own_panels.end && groups_ * std::ssize(phases_) == 1 &&
-                             band_rows_ < geometry_.rows();
+                             heights_.most < geometry_.rows();
           product.c = frame.at(output_.buffer, output_.offset + pixels.begin * output_pitch_ + columns.begin);
           product.finish = &finish;
           product.upcoming = packed + multiplier.start_of(wraps ? own_panels.begin : panel + 1);
@@ -249,8 +239,7 @@ class DirectConvolution {
 
   std::vector<Phase> phases_;
   std::int64_t packed_floats_ = 0;
-  std::int64_t efficient_rows_ = 1;
-  std::int64_t band_rows_ = 1;
+  BandHeights heights_;
 };
 
 std::optional<Cost> assess_direct(const Problem& problem, Method method) {
@@ -272,7 +261,7 @@ std::optional<Cost> assess_direct(const Problem& problem, Method method) {
   const SlidingAxis& inner = geometry->axes[geometry->rank - 1];
   const bool taps_join = groups == 1 && inner.span <= inner.size;
   const std::int64_t segments = taps_join ? ceil_div(taps, ceil_div(inner.size, inner.output_step())) : taps;
-  const auto rows = static_cast<double>(geometry->rows() * geometry->positions_per_row());
+  const auto rows = static_cast<double>(geometry->positions());
   const double arithmetic = product_seconds(method, rows, depth, segments, outputs, machine);
   const std::int64_t width = method == Method::dots ? outputs : round_up(outputs, machine.lanes());
   const double streaming = machine.seconds_to_stream(
@@ -288,11 +277,9 @@ std::optional<Cost> assess_direct(const Problem& problem, Method method) {
 Layout packed_weights(Job& job, const Geometry& geometry, Method method,
                       const std::shared_ptr<const DirectConvolution>& convolution) {
   const std::int64_t count = convolution->packed_floats();
-  if (const std::optional<Tensor>& constant = job.node.inputs[1]->constant) {
+  if (job.node.inputs[1]->constant) {
     const std::string form = fmt::format("direct {}{}", static_cast<int>(method), geometry.tap_pattern());
-    const auto fill = [&](float* packed) {
-      convolution->pack(weight_matrix(job.node, constant->values<const float>().data()), packed);
-    };
+    const auto fill = [&](float* packed) { convolution->pack(weight_matrix(job.node), packed); };
     return job.adopt(job.pack(form, count, fill), {count});
   }
   Layout packed = job.temporary({count});
@@ -307,22 +294,19 @@ void prepare_direct(Job& job, Method method) {
   const auto convolution = std::make_shared<const DirectConvolution>(job, geometry, method);
   const Layout weights = packed_weights(job, geometry, method, convolution);
 
-  const bool weights_outweigh_input =
-      geometry.rows() * geometry.positions_per_row() < kPixelsThatHideWeights * job.machine.threads &&
-      convolution->packed_floats() > element_count(job.inputs[0].shape);
+  const bool weights_outweigh_input = geometry.positions() < kPixelsThatHideWeights * job.machine.threads &&
+                                      convolution->packed_floats() > element_count(job.inputs[0].shape);
   const TaskGrid grid = TaskGrid::over(geometry.rows(), convolution->panel_count(), weights_outweigh_input,
                                        assess_direct(job, method)->seconds, job.machine);
-  Step step = {
-      .tasks = grid.tasks(), .scratch_bytes = convolution->scratch_bytes(), .bands = geometry.bands()};
-  step.run = [=](std::int64_t task, const Frame& frame) {
-    convolution->run(grid.rows_of(task), grid.panels_of(task), frame.at(weights), frame);
+  const auto body = [=](Range rows, Range panels, const Frame& frame) {
+    convolution->run(rows, panels, frame.at(weights), frame);
   };
+  Step step = grid.step(body, convolution->scratch_bytes());
+  step.bands = geometry.bands();
   if (step.bands) {
     step.bands->efficient_rows = convolution->efficient_rows();
     step.bands->weight_bytes = convolution->packed_floats() * kFloatBytes;
-    step.bands->run = [=](Range rows, const Frame& frame) {
-      convolution->run(rows, {0, grid.panels}, frame.at(weights), frame);
-    };
+    step.bands->run = [=](Range rows, const Frame& frame) { body(rows, {0, grid.panels}, frame); };
   }
   job.steps.push_back(std::move(step));
 }

@@ -1,4 +1,5 @@
 #include "cpu/tactics/interpreter.h"
+#include "cpu/tactics/programs.h"
 #include "cpu/tactics/table.h"
 
 namespace strop::cpu {
@@ -11,14 +12,7 @@ std::optional<Program> program_of(const Node& node) {
   if ((chain == nullptr && apply == nullptr) || !is_plain_float(node)) {
     return std::nullopt;
   }
-  if (chain != nullptr) {
-    return chain->program;
-  }
-  Program program = {arity(apply->function), {{apply->function}}};
-  for (int operand = 0; operand < program.input_count; ++operand) {
-    program.instructions[0].operands[operand] = operand;
-  }
-  return program;
+  return chain != nullptr ? chain->program : program_applying(apply->function);
 }
 
 std::optional<Cost> assess_elementwise(const Problem& problem) {
@@ -26,7 +20,7 @@ std::optional<Cost> assess_elementwise(const Problem& problem) {
   if (!program) {
     return std::nullopt;
   }
-  const auto count = static_cast<double>(element_count(problem.output_shape()));
+  const double count = problem.output_size();
   return Cost{problem.machine.seconds_for(count * (instruction_count(*program) + 2))};
 }
 

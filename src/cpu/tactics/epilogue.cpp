@@ -3,34 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/tactics/programs.h"
+#include "graph/query.h"
+
 namespace strop::cpu {
-
-bool is_read_from(const Program& program, std::size_t first, int slot) {
-  return std::any_of(program.instructions.begin() + static_cast<std::ptrdiff_t>(first),
-                     program.instructions.end(), [&](const Instruction& instruction) {
-                       const auto operands =
-                           std::span(instruction.operands).first(arity(instruction.function));
-                       return std::ranges::find(operands, slot) != operands.end();
-                     });
-}
-
-Program remainder_of(const Program& program, int done) {
-  Program rest = {program.input_count, {program.instructions.begin() + done, program.instructions.end()}};
-  for (Instruction& instruction : rest.instructions) {
-    for (int& slot : instruction.operands) {
-      if (slot >= program.input_count) {
-        slot = slot < program.input_count + done ? 0 : slot - done;
-      }
-    }
-  }
-  return rest;
-}
 
 Epilogue::Epilogue(const Job& job, bool in_registers) {
   const Program& program = job.node.epilogue;
   int done = 0;
-  for (int slot = 0; in_registers && done < std::ssize(program.instructions);
-       slot = program.input_count + done++) {
+  for (; in_registers && done < std::ssize(program.instructions); ++done) {
+    const int slot = done == 0 ? 0 : program.input_count + done - 1;
     if (is_read_from(program, done + 1, slot) || !absorb(program.instructions[done], slot, job)) {
       break;
     }
@@ -38,9 +20,9 @@ Epilogue::Epilogue(const Job& job, bool in_registers) {
   if (done < std::ssize(program.instructions)) {
     std::vector<Layout> inputs(job.inputs.end() - program.input_count, job.inputs.end());
     inputs.front() = job.outputs[0];
-    rest_ = Interpreter(remainder_of(program, done), inputs, job.outputs[0], job.machine.isa);
-    Interpreter flat =
-        Interpreter::flat(remainder_of(program, done), inputs, job.outputs[0], job.machine.isa);
+    const Program rest = remainder_of(program, done);
+    rest_ = Interpreter(rest, inputs, job.outputs[0], job.machine.isa);
+    Interpreter flat = Interpreter::flat(rest, inputs, job.outputs[0], job.machine.isa);
     if (flat.columns() > rest_.columns()) {
       flat_rest_ = std::move(flat);
     }
@@ -60,9 +42,8 @@ bool Epilogue::absorb(const Instruction& instruction, int running_slot, const Jo
   }
   const auto position_of = [&](int slot) { return job.inputs.size() - input_count + slot; };
   const auto scalar = [&](int slot) {
-    const Value* value = is_input(slot) ? job.node.inputs[position_of(slot)] : nullptr;
-    const bool known = value != nullptr && value->constant && value->constant->size() == 1;
-    return known ? value->constant->values<const float>()[0] : std::numeric_limits<float>::quiet_NaN();
+    const auto known = is_input(slot) ? scalar_of(job.node.inputs[position_of(slot)]) : std::nullopt;
+    return static_cast<float>(known.value_or(NAN));
   };
   const auto clamp = [&](float low, float high) {
     if (!(low <= high)) {
@@ -70,7 +51,8 @@ bool Epilogue::absorb(const Instruction& instruction, int running_slot, const Jo
     }
     constants_.low = std::clamp(constants_.low, low, high);
     constants_.high = std::clamp(constants_.high, low, high);
-    return clamps_ = true;
+    clamps_ = true;
+    return true;
   };
   switch (instruction.function) {
     case Function::maximum:

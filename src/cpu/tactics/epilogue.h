@@ -8,12 +8,6 @@
 
 namespace strop::cpu {
 
-/// Whether a slot is read by any instruction from `first` on.
-bool is_read_from(const Program& program, std::size_t first, int slot);
-
-/// The program that is left once the result of its first `done` instructions has replaced input 0.
-Program remainder_of(const Program& program, int done);
-
 /// A node's epilogue in two parts: a Finish for its kernel's registers, and the rest, which runs over each
 /// block of the output while that is still in cache. Rows and columns are as for Interpreter.
 class Epilogue {

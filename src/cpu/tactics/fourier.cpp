@@ -9,6 +9,7 @@
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/elementwise.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 
 namespace strop::cpu {
@@ -43,10 +44,9 @@ class FourierTransform {
         length_(x_.shape.end()[-2]),
         radices_(radices_of(length_)) {
     const std::int64_t lanes = job.machine.lanes();
-    const bool vectors_fit = 16 * length_ * lanes <= job.machine.l2_bytes;
+    const bool vectors_fit = kPlanes * length_ * lanes * kFloatBytes <= job.machine.l2_bytes;
     signals_ = {element_count(x_.shape) / (2 * length_), vectors_fit ? lanes : 1};
-    // An odd number of vectors, so that the planes spread over the cache's sets.
-    plane_ = (ceil_div(length_ * signals_.granule, lanes) | 1) * lanes;
+    plane_ = odd_pitch(length_ * signals_.granule, lanes);
     for (std::int64_t k = 0; k < length_; ++k) {
       const double angle = -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(length_);
       roots_.insert(roots_.end(), {static_cast<float>(std::cos(angle)), static_cast<float>(std::sin(angle))});
@@ -54,7 +54,7 @@ class FourierTransform {
   }
 
   Items signals() const { return signals_; }
-  std::size_t scratch_bytes() const { return 4 * plane_ * sizeof(float); }
+  std::size_t scratch_bytes() const { return kPlanes * plane_ * sizeof(float); }
 
   void run(Range signals, const Frame& frame) const {
     for (std::int64_t first = signals.begin; first < signals.end; first += signals_.granule) {
@@ -64,6 +64,9 @@ class FourierTransform {
   }
 
  private:
+  /// The real and imaginary parts of what a stage reads, and of what it writes.
+  static constexpr std::int64_t kPlanes = 4;
+
   /// With the real and imaginary parts exchanged on both sides, a transform is its own inverse.
   ComplexPlanes planes_at(float* first) const {
     return inverse_ ? ComplexPlanes{first + plane_, first} : ComplexPlanes{first, first + plane_};

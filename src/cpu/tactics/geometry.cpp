@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "base/arithmetic.h"
 #include "cpu/tactic.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 namespace {
@@ -15,7 +18,7 @@ SlidingAxis forward_axis(const WindowAxis& window, std::int64_t input, std::int6
                       .positions = output,
                       .input_step = window.stride,
                       .before = window.pad_before.value(),
-                      .span = (window.size - 1) * window.dilation + 1,
+                      .span = span_of(window),
                       .phases = {{}}};
   for (std::int64_t index = 0; index < window.size; ++index) {
     axis.phases[0].push_back({index * window.dilation, index});
@@ -40,9 +43,31 @@ SlidingAxis transposed_axis(const WindowAxis& window, std::int64_t input, std::i
   return axis;
 }
 
-std::optional<Geometry> window_geometry(const Node& node, const Window& window, std::int64_t groups) {
+/// Tactics list a window's taps and phases, and copy the input with its padding. A model can make those
+/// vastly larger than its tensors. The reference visits only the taps that fall on the input.
+bool is_in_proportion(const Window& window, const Shape& input, const Shape& output) {
+  constexpr double kFewCells = 1 << 22;
+  constexpr double kCellsPerPixel = 64;
+  double cells = 1;
+  double input_pixels = 1;
+  double output_pixels = 1;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    const std::int64_t pads = std::abs(axis.pad_before.value()) + std::abs(axis.pad_after.value());
+    cells *= static_cast<double>(input[i + 1] + pads + (span_of(axis) - 1) + (axis.stride - 1));
+    input_pixels *= static_cast<double>(input[i + 1]);
+    output_pixels *= static_cast<double>(output[i + 1]);
+  }
+  return cells <= kFewCells + kCellsPerPixel * (input_pixels + output_pixels);
+}
+
+std::optional<Geometry> window_geometry(const Node& node, const Window& window) {
   const Shape input = to_shape(node.inputs[0]->shape);
   const Shape output = to_shape(node.output()->shape);
+  if (!is_in_proportion(window, input, output)) {
+    return std::nullopt;
+  }
+  const std::int64_t groups = node.as<op::Pool>() != nullptr ? output.back() : groups_of(node.op);
   Geometry geometry = {input.front(), input.back(), output.back(), groups, 0};
   const auto make_axis = node.as<op::ConvTranspose>() != nullptr ? transposed_axis : forward_axis;
   for (std::size_t i = 0; i < window.size(); ++i) {
@@ -88,19 +113,10 @@ std::optional<Geometry> Geometry::of(const Node& node) {
 }
 
 std::optional<Geometry> Geometry::of_any_type(const Node& node) {
-  if (const auto* conv = node.as<op::Conv>()) {
-    return window_geometry(node, conv->window, conv->groups);
+  if (const Window* window = window_of(node.op)) {
+    return window_geometry(node, *window);
   }
-  if (const auto* conv = node.as<op::ConvTranspose>()) {
-    return window_geometry(node, conv->window, conv->groups);
-  }
-  if (const auto* conv = node.as<op::IntegerConv>()) {
-    return window_geometry(node, conv->window, conv->groups);
-  }
-  if (const auto* pool = node.as<op::Pool>()) {
-    return window_geometry(node, pool->window, node.output()->shape.back().value());
-  }
-  return holds_any<op::MatMul, op::IntegerMatMul>(node.op) ? matrix_geometry(node) : std::nullopt;
+  return is_matrix_product(node.op) ? matrix_geometry(node) : std::nullopt;
 }
 
 std::int64_t Geometry::groups_that_fill(std::int64_t lanes) const {
@@ -155,6 +171,15 @@ std::string Geometry::tap_pattern() const {
     }
   }
   return text;
+}
+
+BandHeights BandHeights::of(const Geometry& geometry, std::int64_t weight_bytes, std::int64_t row_bytes,
+                            const Needs& needs, const Machine& machine) {
+  const bool weights_stay = weight_bytes < machine.l2_bytes / 4;
+  const std::int64_t pixels = weights_stay ? needs.pixels_for_near_weights : needs.pixels_for_far_weights;
+  const std::int64_t efficient = ceil_div(pixels, geometry.positions_per_row());
+  const std::int64_t budget = machine.l2_bytes / (weights_stay ? needs.parts_of_cache : 3);
+  return {efficient, std::min(std::max(budget / row_bytes, efficient), geometry.rows())};
 }
 
 }  // namespace strop::cpu

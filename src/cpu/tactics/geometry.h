@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/machine.h"
 #include "cpu/step.h"
 #include "graph/graph.h"
 
@@ -37,6 +38,11 @@ struct SlidingAxis {
     return (output - phase + output_step() - 1) / output_step();
   }
 
+  /// The outputs that the windows at these positions yield.
+  Range outputs_at(Range places) const {
+    return {places.begin * output_step(), std::min(places.end * output_step(), output)};
+  }
+
   /// The cells that the windows at these positions cover, counted from the first window's start.
   Range cells_under(Range places) const {
     return {places.begin * input_step, (places.end - 1) * input_step + span};
@@ -62,7 +68,8 @@ struct Geometry {
   int rank = 1;
   std::array<SlidingAxis, 3> axes;
 
-  /// Nothing for other nodes, and for those that are not plain float32 or have over three axes.
+  /// Nothing for other nodes, and for those that are not plain float32, have over three axes, or have a
+  /// window or padding out of all proportion to their tensors.
   static std::optional<Geometry> of(const Node& node);
 
   /// The same for integer products too, and for any type. No input may be empty.
@@ -70,6 +77,7 @@ struct Geometry {
 
   std::int64_t rows() const { return batch * axes[0].positions; }
   std::int64_t positions_per_row() const { return axes[1].positions * axes[2].positions; }
+  std::int64_t positions() const { return rows() * positions_per_row(); }
   std::int64_t input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
   std::int64_t output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
   std::int64_t taps() const { return axes[0].size * axes[1].size * axes[2].size; }
@@ -86,6 +94,18 @@ struct Geometry {
   /// Splits a number below `phase_count()` into a phase for each axis.
   std::array<std::int64_t, 3> phase(std::int64_t index) const;
 
+  /// Calls `visit(a, b, c)` with a Tap of each axis, for every tap of a phase, the last axis innermost.
+  template <class Visit>
+  void for_each_tap(const std::array<std::int64_t, 3>& phase, const Visit& visit) const {
+    for (const Tap& a : axes[0].phases[phase[0]]) {
+      for (const Tap& b : axes[1].phases[phase[1]]) {
+        for (const Tap& c : axes[2].phases[phase[2]]) {
+          visit(a, b, c);
+        }
+      }
+    }
+  }
+
   /// Calls `visit(image, positions)` for the part of the rows that lies in each image.
   template <class Visit>
   void for_each_image(Range rows, const Visit& visit) const {
@@ -101,6 +121,25 @@ struct Geometry {
 
   /// The arrangement of the taps as text, for the keys of packed weights.
   std::string tap_pattern() const;
+};
+
+/// The rows that a direct convolution takes at a time. A band's input stays in cache while the panels pass;
+/// but each band streams all the weights again.
+struct BandHeights {
+  struct Needs {
+    /// The pixels that make good use of each pass over the weights, if those stay in the cache and if not.
+    std::int64_t pixels_for_near_weights;
+    std::int64_t pixels_for_far_weights;
+    /// Where the weights stay, a band takes one of so many parts of the cache.
+    std::int64_t parts_of_cache;
+  };
+
+  std::int64_t efficient = 1;
+  std::int64_t most = 1;
+
+  /// Each row of a band keeps `row_bytes` in the cache.
+  static BandHeights of(const Geometry& geometry, std::int64_t weight_bytes, std::int64_t row_bytes,
+                        const Needs& needs, const Machine& machine);
 };
 
 }  // namespace strop::cpu

@@ -6,6 +6,7 @@
 
 #include "cpu/tactics/copy.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 #include "reference/layout.h"
 #include "reference/numbers.h"
@@ -112,15 +113,6 @@ class Addresser {
   Walk<2> slices_;  ///< to the first index of each, and to its offset were all its indices zero
 };
 
-/// A NaN on either side wins a minimum or a maximum.
-float combine_floats(op::Combine combine, float value, float update) {
-  if (combine == op::Combine::add || combine == op::Combine::multiply) {
-    return combine == op::Combine::add ? value + update : value * update;
-  }
-  return combine == op::Combine::minimum ? reference::smaller(value, update)
-                                         : reference::larger(value, update);
-}
-
 op::Combine combine_of(const Node& node) {
   const auto* by_elements = node.as<op::ScatterElements>();
   return by_elements != nullptr ? by_elements->combine : node.as<op::ScatterND>()->combine;
@@ -156,7 +148,7 @@ Step slice_step(const Job& job, const Layout& tensor, const Layout& list, bool i
 
 std::optional<Cost> assess_gather(const Problem& problem) {
   const bool accepts = holds_any<op::Gather, op::GatherElements, op::GatherND>(problem.node.op);
-  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(accepts, problem);
 }
 
 void prepare_gather(Job& job) {
@@ -170,7 +162,7 @@ std::optional<Cost> assess_scatter(const Problem& problem) {
   const Node& node = problem.node;
   const bool accepts = holds_any<op::ScatterElements, op::ScatterND>(node.op) &&
                        (combine_of(node) == op::Combine::replace || node.output()->dtype == DType::f32);
-  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(accepts, problem);
 }
 
 void prepare_scatter(Job& job) {
@@ -186,7 +178,7 @@ void prepare_scatter(Job& job) {
     }
     const auto* terms = reinterpret_cast<const float*>(update);
     for (float& value : std::span(reinterpret_cast<float*>(place), bytes / sizeof(float))) {
-      value = combine_floats(combine, value, *terms++);
+      value = reference::combined(combine, value, *terms++);
     }
   };
   // Slices may coincide, so they go in order.

@@ -9,9 +9,11 @@
 
 #include "base/arithmetic.h"
 #include "cpu/tactics/geometry.h"
-#include "cpu/tactics/integer_multiplier.h"
-#include "cpu/tactics/panels.h"
+#include "cpu/tactics/integer_epilogue.h"
+#include "cpu/tactics/integer_method.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 namespace {
@@ -39,12 +41,12 @@ struct LineGroup {
 
 /// Weights less their zero points may not fit int8, and are then the sum of several parts that do.
 std::int64_t weight_parts(const Node& node) {
-  const ByteMatrix weights = fixed_weights_of(node);
-  const std::uint8_t lowest = weights.is_signed ? 0x80 : 0;
-  const std::span zero_points(weights.zero_points, node.inputs[3]->constant->byte_size());
   if (has_symmetric_weights(node)) {
     return 1;
   }
+  const ByteMatrix weights = fixed_weights_of(node);
+  const std::uint8_t lowest = weights.is_signed ? 0x80 : 0;
+  const std::span zero_points(weights.zero_points, node.inputs[3]->constant->byte_size());
   return std::ranges::count(zero_points, lowest) > 0 ? 3 : 2;
 }
 
@@ -213,7 +215,7 @@ std::optional<Cost> assess_integer_depthwise(const Problem& problem, Dots dots) 
   const auto* conv = node.as<op::IntegerConv>();
   if (conv == nullptr || conv->window.size() > 2 || !is_integer_product_of(node, DType::u8) ||
       !has_fixed_weights(node) || node.inputs[0]->shape.back() != conv->groups ||
-      node.output()->shape.back() != conv->groups) {
+      node.output()->shape.back() != conv->groups || !Geometry::of_any_type(node)) {
     return std::nullopt;
   }
   const Geometry geometry = *Geometry::of_any_type(node);
@@ -237,13 +239,14 @@ void prepare_integer_depthwise(Job& job, Dots dots) {
 
 std::optional<Cost> assess_integer_pool(const Problem& problem) {
   const auto* pool = problem.node.as<op::Pool>();
-  if (pool == nullptr || pool->pooling != op::Pooling::maximum || pool->window.size() > 2 ||
-      problem.node.output()->dtype != DType::u8 || element_count(problem.input_shape(0)) == 0) {
+  if (!is_max_pooling(problem.node.op) || pool->window.size() > 2 ||
+      problem.node.output()->dtype != DType::u8 || element_count(problem.input_shape(0)) == 0 ||
+      !Geometry::of_any_type(problem.node)) {
     return std::nullopt;
   }
   const Geometry geometry = *Geometry::of_any_type(problem.node);
-  const std::int64_t vectors = geometry.rows() * geometry.positions_per_row() *
-                               ceil_div(geometry.channels, kQuad * problem.machine.lanes());
+  const std::int64_t vectors =
+      geometry.positions() * ceil_div(geometry.channels, kQuad * problem.machine.lanes());
   return Cost{Machine::seconds_for_vectors(static_cast<double>(vectors * (3 * geometry.taps() + 8)))};
 }
 

@@ -12,10 +12,11 @@
 namespace strop::cpu {
 namespace {
 
-/// The pixels that a band needs to make good use of each pass over its weights, if those stay in the cache
-/// and if they do not.
-constexpr std::int64_t kPixelsForNearBytes = 48;
-constexpr std::int64_t kPixelsForFarBytes = 192;
+constexpr BandHeights::Needs kByteBands = {
+    .pixels_for_near_weights = 48, .pixels_for_far_weights = 192, .parts_of_cache = 32};
+
+/// With this many pixels to a thread, each can read all the weights behind its arithmetic.
+constexpr std::int64_t kPixelsThatHideBytes = 96;
 
 /// How a convolution becomes products. Narrow groups merge, with idle weights between them, so that their
 /// outputs fill a vector; and neighbouring taps make one segment where they lie side by side.
@@ -50,16 +51,12 @@ class IntegerConvolution {
         source_(geometry, job.inputs[0], !division_.has_whole_quads()),
         zero_point_(job.inputs[2]),
         multiplier_(job, dots, segments(), division_.outputs) {
-    // A band's input stays in cache while the panels pass; but each band streams all the weights again.
     const auto& [first, second, third] = geometry.axes;
     const std::int64_t pixels = geometry.positions_per_row();
     const std::int64_t row_bytes =
         first.input_step * source_.stride(0) + pixels * multiplier_.panels()[0].size();
-    const bool weights_stay = packed_floats() * kFloatBytes < job.machine.l2_bytes / 4;
-    efficient_rows_ = ceil_div(weights_stay ? kPixelsForNearBytes : kPixelsForFarBytes, pixels);
-    const std::int64_t budget = job.machine.l2_bytes / (weights_stay ? 32 : 3);
-    band_rows_ = std::min(std::max(budget / row_bytes, efficient_rows_), geometry.rows());
-    for (std::int64_t row = 0; row < std::min(band_rows_, first.positions) && !pointwise_; ++row) {
+    heights_ = BandHeights::of(geometry, packed_floats() * kFloatBytes, row_bytes, kByteBands, job.machine);
+    for (std::int64_t row = 0; row < std::min(heights_.most, first.positions) && !pointwise_; ++row) {
       for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
         windows_.push_back(source_.offset_of(row * first.input_step,
                                              pixel / third.positions * second.input_step,
@@ -69,13 +66,13 @@ class IntegerConvolution {
   }
 
   std::int64_t packed_floats() const { return division_.groups * multiplier_.packed_floats(); }
-  std::int64_t efficient_rows() const { return efficient_rows_; }
+  std::int64_t efficient_rows() const { return heights_.efficient; }
 
   /// The panels of all groups, one group after another.
   std::int64_t panel_count() const { return division_.groups * std::ssize(multiplier_.panels()); }
 
   std::size_t scratch_bytes() const {
-    return staging_offset() + source_.scratch_elements(band_rows_) + kQuad;
+    return staging_offset() + source_.scratch_elements(heights_.most) + kQuad;
   }
 
   void pack(const ByteMatrix& weights, float* packed) const {
@@ -93,19 +90,15 @@ class IntegerConvolution {
   }
 
   void run(Range rows, Range panels, const float* weights, const Frame& frame) const {
-    for_each_block(rows, band_rows_, [&](Range band) { run_band(band, panels, weights, frame); });
+    for_each_block(rows, heights_.most, [&](Range band) { run_band(band, panels, weights, frame); });
   }
 
  private:
   std::vector<Segment> segments() const {
     std::vector<Segment> taps;
-    for (const Tap& a : geometry_.axes[0].phases[0]) {
-      for (const Tap& b : geometry_.axes[1].phases[0]) {
-        for (const Tap& c : geometry_.axes[2].phases[0]) {
-          taps.push_back({source_.offset_of(a.offset, b.offset, c.offset), division_.channels});
-        }
-      }
-    }
+    geometry_.for_each_tap({0, 0, 0}, [&](const Tap& a, const Tap& b, const Tap& c) {
+      taps.push_back({source_.offset_of(a.offset, b.offset, c.offset), division_.channels});
+    });
     if (division_.has_whole_quads()) {
       return cut_segments(taps, {0, depth_of(taps)});
     }
@@ -137,9 +130,9 @@ class IntegerConvolution {
   }
 
   /// Scratch holds the multiplier's own, a band's window offsets, and the padded input.
-  std::int64_t band_pixels() const { return band_rows_ * geometry_.positions_per_row(); }
+  std::int64_t band_pixels() const { return heights_.most * geometry_.positions_per_row(); }
   std::size_t table_offset() const {
-    return round_up(multiplier_.scratch_floats(band_pixels()), 16) * sizeof(float);
+    return round_up(multiplier_.scratch_floats(band_pixels()), kFloatsPerLine) * sizeof(float);
   }
   std::size_t staging_offset() const {
     return table_offset() + round_up(band_pixels(), 8) * sizeof(std::int64_t);
@@ -168,7 +161,7 @@ class IntegerConvolution {
     IntegerMultiplier::Rows left = {.stride = source_.stride(geometry_.rank - 1),
                                     .offsets = pointwise_ ? nullptr : list_windows(band, frame),
                                     .rows = geometry_.pixels_of(band)};
-    const bool wraps = division_.groups == 1 && band_rows_ < geometry_.rows();
+    const bool wraps = division_.groups == 1 && heights_.most < geometry_.rows();
     for_each_period(panels, std::ssize(multiplier_.panels()), [&](std::int64_t group, Range own_panels) {
       const float* packed = weights + group * multiplier_.packed_floats();
       left.a = input + group * division_.channels;
@@ -186,8 +179,7 @@ class IntegerConvolution {
   Layout zero_point_;
   IntegerMultiplier multiplier_;
   std::vector<std::int64_t> windows_;  ///< where those of a band within one image start
-  std::int64_t efficient_rows_ = 1;
-  std::int64_t band_rows_ = 1;
+  BandHeights heights_;
 };
 
 std::optional<Cost> assess_integer_direct(const Problem& problem, Dots dots) {
@@ -201,7 +193,7 @@ std::optional<Cost> assess_integer_direct(const Problem& problem, Dots dots) {
   const Division division(problem, *geometry);
   const std::int64_t quads = geometry->taps() / division.segment_taps * division.segment_terms() / kQuad;
   const std::int64_t vectors = division.groups * ceil_div(division.outputs, machine.lanes());
-  const std::int64_t pixels = geometry->rows() * geometry->positions_per_row();
+  const std::int64_t pixels = geometry->positions();
   const auto weight_bytes = static_cast<double>(quads * vectors * machine.lanes() * kQuad);
   return Cost{
       overlapped_seconds(integer_seconds(dots, pixels * division.groups, vectors / division.groups, quads),
@@ -215,21 +207,19 @@ void prepare_integer_direct(Job& job, Dots dots) {
       job.pack(panel_form(job.node, dots), convolution->packed_floats(),
                [&](float* packed) { convolution->pack(fixed_weights_of(job.node), packed); });
   const std::int64_t weight_bytes = convolution->packed_floats() * kFloatBytes;
-  const bool weights_outweigh_input =
-      geometry.rows() * geometry.positions_per_row() < kPixelsForFarBytes / 2 * job.machine.threads &&
-      weight_bytes > element_count(job.inputs[0].shape);
+  const bool weights_outweigh_input = geometry.positions() < kPixelsThatHideBytes * job.machine.threads &&
+                                      weight_bytes > element_count(job.inputs[0].shape);
   const TaskGrid grid = TaskGrid::over(geometry.rows(), convolution->panel_count(), weights_outweigh_input,
                                        assess_integer_direct(job, dots)->seconds, job.machine);
-  Bands bands = *geometry.bands();
-  bands.efficient_rows = convolution->efficient_rows();
-  bands.weight_bytes = weight_bytes;
-  bands.run = [=](Range rows, const Frame& frame) {
-    convolution->run(rows, {0, grid.panels}, weights, frame);
+  const auto body = [=](Range rows, Range panels, const Frame& frame) {
+    convolution->run(rows, panels, weights, frame);
   };
-  const auto run = [=](std::int64_t task, const Frame& frame) {
-    convolution->run(grid.rows_of(task), grid.panels_of(task), weights, frame);
-  };
-  job.steps.push_back({grid.tasks(), run, convolution->scratch_bytes(), std::move(bands)});
+  Step step = grid.step(body, convolution->scratch_bytes());
+  step.bands = geometry.bands();
+  step.bands->efficient_rows = convolution->efficient_rows();
+  step.bands->weight_bytes = weight_bytes;
+  step.bands->run = [=](Range rows, const Frame& frame) { body(rows, {0, grid.panels}, frame); };
+  job.steps.push_back(std::move(step));
 }
 
 }  // namespace

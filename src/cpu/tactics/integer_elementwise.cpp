@@ -4,8 +4,9 @@
 
 #include "cpu/tactics/byte_interpreter.h"
 #include "cpu/tactics/byte_table.h"
-#include "cpu/tactics/panels.h"
+#include "cpu/tactics/programs.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 
 namespace strop::cpu {
 namespace {
@@ -16,16 +17,9 @@ constexpr std::int64_t kWidestLookUp = 16384;
 
 /// The inputs and then the output, broadcast to one shape of as few and as long rows as they allow.
 std::vector<Layout> in_longest_rows(const Job& job) {
-  std::vector<Layout> layouts;
-  for (const Layout& input : job.inputs) {
-    layouts.push_back(broadcast_to(input, job.outputs[0].shape));
-  }
-  layouts.push_back(job.outputs[0]);
+  std::vector<Layout> layouts = in_one_shape(job.inputs, job.outputs[0]);
   std::vector<Layout> merged = layouts;
   merge_axes(merged, merged.front().rank());
-  const auto has_rows = [](const Layout& layout) {
-    return layout.rank() > 0 && (layout.strides.back() == 0 || layout.strides.back() == 1);
-  };
   if (std::ranges::all_of(merged, has_rows)) {
     return merged;
   }
@@ -69,7 +63,7 @@ std::optional<Cost> assess_integer_elementwise(const Problem& problem) {
   if (chain == nullptr || chain->program.empty() || !ByteInterpreter::takes(node.inputs, *node.output())) {
     return std::nullopt;
   }
-  const auto count = static_cast<double>(element_count(problem.output_shape()));
+  const double count = problem.output_size();
   return Cost{problem.machine.seconds_for(count * (instruction_count(chain->program) + 8))};
 }
 
@@ -107,7 +101,7 @@ std::optional<ByteTable> table_of(const Node& node) {
 }
 
 double look_up_seconds(const Problem& problem) {
-  return problem.machine.seconds_for(5 * static_cast<double>(element_count(problem.output_shape())));
+  return problem.machine.seconds_for(5 * problem.output_size());
 }
 
 std::optional<Cost> assess_integer_table(const Problem& problem) {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/tactics/epilogue.h"
+#include "cpu/tactics/programs.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 namespace {
@@ -18,10 +19,7 @@ bool give_integers(const AffineStages& stages, const Node& node) {
     return input * largest_magnitude(stage.gains) + largest_magnitude(stage.shifts) +
            255 * std::abs(stage.addend_gain);
   };
-  const auto* conv = node.as<op::IntegerConv>();
-  const Dim terms = conv != nullptr ? floor_div(product(node.inputs[1]->shape), node.output()->shape.back())
-                                    : node.inputs[0]->shape.back();
-  double largest = reach(stages.first, 255.0 * 255 * static_cast<double>(terms.value()));
+  double largest = reach(stages.first, 255.0 * 255 * static_cast<double>(terms_in_sum(node).value()));
   largest = stages.second ? reach(*stages.second, largest) : largest;
   return stages.last().rounds && !stages.factor && largest < 0x1p30;
 }
@@ -50,8 +48,9 @@ IntegerEpilogue::IntegerEpilogue(const Job& job, std::int64_t most_columns, bool
   const bool gives_bytes = !only_floats && end_in_bytes(stages, node);
   if (!gives_bytes && !only_floats) {
     const AffineStages one = find_affine_stages(node, false);
-    stages =
-        stages.instructions > one.instructions + 1 ? stages : one;  // One instruction costs less in the rest.
+    if (stages.instructions <= one.instructions + 1) {
+      stages = one;  // A single instruction costs less in the rest than as a second stage.
+    }
     try_table(node, stages);
   }
   take_stages(job, stages);
@@ -64,8 +63,8 @@ IntegerEpilogue::IntegerEpilogue(const Job& job, std::int64_t most_columns, bool
     constants_.lowest_byte = static_cast<std::uint8_t>(stages.last().limits_for(DType::u8).low);
     constants_.highest_byte = static_cast<std::uint8_t>(stages.last().limits_for(DType::u8).high);
   }
-  if (table_ ? !table_->is_complete
-             : !gives_bytes && (is_byte(dtype) || done < std::ssize(node.epilogue.instructions))) {
+  const bool leaves_work = is_byte(dtype) || done < std::ssize(node.epilogue.instructions);
+  if (table_ ? !table_->is_complete : !gives_bytes && leaves_work) {
     std::vector<ByteInterpreter::Operand> inputs = {{job.outputs[0]}};
     for (std::size_t i = node.op_inputs().size(); i < node.inputs.size(); ++i) {
       inputs.push_back(ByteInterpreter::Operand::of(*node.inputs[i], job.inputs[i]));

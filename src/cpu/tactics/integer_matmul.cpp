@@ -5,8 +5,9 @@
 
 #include "base/arithmetic.h"
 #include "cpu/tactics/integer_multiplier.h"
-#include "cpu/tactics/panels.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 namespace {
@@ -23,7 +24,7 @@ class BatchedIntegerProduct {
         height_(a_.shape[a_.rank() - 2]),
         depth_(a_.shape.back()),
         multiplier_(job, dots, {{0, depth_}}, job.outputs[0].shape.back()) {
-    const bool by_columns = job.node.as<op::IntegerMatMul>()->transpose_b;
+    const bool by_columns = has_transposed_weights(job.node.op);
     const std::int64_t stride = b_.strides[b_.rank() - 2];
     weights_ = {.rows = depth_,
                 .columns = job.outputs[0].shape.back(),
@@ -132,10 +133,9 @@ void prepare_integer_batched(Job& job, Dots dots) {
 }
 
 std::optional<Cost> assess_integer_weights(const Problem& problem, Dots dots) {
-  constexpr std::int64_t kMostTerms = std::int64_t{1} << 15;
   const Node& node = problem.node;
   if (!is_integer_product_of(node, DType::f32) || !has_one_fixed_matrix(problem) ||
-      node.output()->dtype == DType::i32 || problem.input_shape(0).back() > kMostTerms ||
+      node.output()->dtype == DType::i32 || problem.input_shape(0).back() > kMostByteProducts ||
       !node.inputs[2]->constant || node.inputs[2]->constant->values<const float>()[0] != 0) {
     return std::nullopt;
   }

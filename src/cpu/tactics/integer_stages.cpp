@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/convert.h"
-#include "cpu/tactics/epilogue.h"
+#include "cpu/tactics/programs.h"
 
 namespace strop::cpu {
 namespace {

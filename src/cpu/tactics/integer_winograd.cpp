@@ -7,7 +7,8 @@
 
 #include "base/arithmetic.h"
 #include "cpu/kernels/narrow.h"
-#include "cpu/tactics/integer_multiplier.h"
+#include "cpu/tactics/integer_epilogue.h"
+#include "cpu/tactics/integer_method.h"
 #include "cpu/tactics/panels.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/window_source.h"
@@ -16,6 +17,14 @@ namespace strop::cpu {
 namespace {
 
 using ExactTransforms = IntegerWinogradKernels;
+
+/// The tiles in a block. Weights that stay in the cache leave little room beside them, and others must serve
+/// many tiles.
+constexpr std::int64_t kTilesBesideNearBytes = 24;
+constexpr std::int64_t kTilesForFarBytes = 54;
+
+/// With this many tiles to a thread, each can read all the weights behind its arithmetic.
+constexpr std::int64_t kTilesThatHideBytes = 16;
 
 /// A convolution as windows that each give a tile of outputs, with its channels in chunks whose sums fit.
 struct ExactTiling {
@@ -41,9 +50,8 @@ struct ExactTiling {
     chunks = ceil_div(windows.channels, ExactTransforms::kMostChannels);
     chunk_pairs = ceil_div(windows.channels, 2 * chunks);
     tiles_per_image = windows.axes[0].positions * windows.axes[1].positions;
-    // Weights that stay in the cache leave little room beside them, and others must serve many tiles.
     const bool weights_stay = weight_bytes() < machine.l2_bytes / 2;
-    block_tiles = std::min<std::int64_t>(tiles_per_image, weights_stay ? 24 : 54);
+    block_tiles = std::min(tiles_per_image, weights_stay ? kTilesBesideNearBytes : kTilesForFarBytes);
   }
 
   std::int64_t weight_bytes() const {
@@ -287,14 +295,14 @@ void prepare_integer_winograd(Job& job) {
   const float* weights = job.pack("exact points", convolution->packed_floats(), [&](float* packed) {
     convolution->pack(fixed_weights_of(job.node), packed);
   });
-  const bool weights_outweigh_input = convolution->tiles() < 16 * job.machine.threads;
+  const bool weights_outweigh_input = convolution->tiles() < kTilesThatHideBytes * job.machine.threads;
   const TaskGrid grid =
       TaskGrid::over(convolution->tiles(), convolution->panel_count(), weights_outweigh_input,
                      assess_integer_winograd(job)->seconds, job.machine);
-  const auto run = [=](std::int64_t task, const Frame& frame) {
-    convolution->run(grid.rows_of(task), grid.panels_of(task), weights, frame);
+  const auto body = [=](Range tiles, Range panels, const Frame& frame) {
+    convolution->run(tiles, panels, weights, frame);
   };
-  job.steps.push_back({grid.tasks(), run, convolution->scratch_bytes()});
+  job.steps.push_back(grid.step(body, convolution->scratch_bytes()));
 }
 
 }  // namespace

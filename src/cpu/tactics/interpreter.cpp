@@ -5,6 +5,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "cpu/tactics/programs.h"
+#include "cpu/tactics/tasks.h"
 
 namespace strop::cpu {
 namespace {
@@ -12,7 +14,6 @@ namespace {
 /// All intermediate blocks together: well within any first-level cache.
 constexpr std::int64_t kIntermediateFloats = 4096;
 constexpr std::int64_t kLargestBlock = 2048;
-constexpr std::int64_t kFloatsPerLine = kCacheLine / sizeof(float);
 
 void insert_unit_axis(Layout& layout, int axis) {
   layout.shape.insert(layout.shape.begin() + axis, 1);
@@ -21,22 +22,9 @@ void insert_unit_axis(Layout& layout, int axis) {
 
 }  // namespace
 
-double instruction_count(const Program& program) {
-  double count = 0;
-  for (const Instruction& instruction : program.instructions) {
-    const bool transcendental =
-        instruction.function >= Function::sqrt && instruction.function <= Function::gelu_tanh;
-    count += transcendental || instruction.function == Function::power ? 16 : 3;
-  }
-  return count;
-}
-
 Interpreter::Interpreter(const Program& program, const std::vector<Layout>& inputs, const Layout& output,
-                         Isa isa) {
-  for (const Layout& input : inputs) {
-    tensors_.push_back(broadcast_to(input, output.shape));
-  }
-  tensors_.push_back(output);
+                         Isa isa)
+    : tensors_(in_one_shape(inputs, output)) {
   merge_axes(tensors_, std::max(output.rank() - 1, 0));
   for (Layout& tensor : tensors_) {
     while (tensor.rank() < 2) {
@@ -46,19 +34,12 @@ Interpreter::Interpreter(const Program& program, const std::vector<Layout>& inpu
   compile(program, isa);
 }
 
-Interpreter Interpreter::flat(const Program& program, std::vector<Layout> inputs, const Layout& output,
+Interpreter Interpreter::flat(const Program& program, const std::vector<Layout>& inputs, const Layout& output,
                               Isa isa) {
-  std::vector<Layout>& tensors = inputs;
-  for (Layout& tensor : tensors) {
-    tensor = broadcast_to(tensor, output.shape);
-  }
-  tensors.push_back(output);
+  std::vector<Layout> tensors = in_one_shape(inputs, output);
   merge_axes(tensors, output.rank());
   // Dropping a last axis of size one can leave a strided axis in its place.
-  const auto is_strided = [](const Layout& tensor) {
-    return tensor.rank() == 0 || (tensor.strides.back() != 0 && tensor.strides.back() != 1);
-  };
-  if (std::ranges::any_of(tensors, is_strided)) {
+  if (!std::ranges::all_of(tensors, has_rows)) {
     for (Layout& tensor : tensors) {
       insert_unit_axis(tensor, tensor.rank());
     }
@@ -85,9 +66,8 @@ void Interpreter::compile(const Program& program, Isa isa) {
   const int count = static_cast<int>(program.instructions.size());
   std::vector<int> last_use(program.input_count + count, -1);
   for (int index = 0; index < count; ++index) {
-    const Instruction& instruction = program.instructions[index];
-    for (int operand = 0; operand < arity(instruction.function); ++operand) {
-      last_use[instruction.operands[operand]] = index;
+    for (const int slot : operands_of(program.instructions[index])) {
+      last_use[slot] = index;
     }
   }
   std::vector<Place> places;
@@ -139,7 +119,7 @@ void Interpreter::run_block(std::int64_t first_row, std::int64_t rows, Range col
                             const Frame& frame) const {
   const Shape& shape = tensors_.front().shape;
   const int row_axis = static_cast<int>(shape.size()) - 2;
-  std::array<std::int64_t, 16> position;
+  std::array<std::int64_t, kMostAxes> position;
   for (int axis = row_axis; axis > 0; --axis) {
     position[axis] = first_row % shape[axis];
     first_row /= shape[axis];

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/kernels/elementwise.h"
+#include "cpu/machine.h"
 #include "cpu/step.h"
 #include "cpu/tactics/walk.h"
 
@@ -29,7 +30,8 @@ class Interpreter {
   }
 
   /// As the constructor, but with the axes merged into the longest rows, for `run_elements`.
-  static Interpreter flat(const Program& program, std::vector<Layout> inputs, const Layout& output, Isa isa);
+  static Interpreter flat(const Program& program, const std::vector<Layout>& inputs, const Layout& output,
+                          Isa isa);
 
   /// Computes a range of the output's elements, counted in row-major order.
   void run_elements(Range elements, const Frame& frame) const;
@@ -63,8 +65,5 @@ class Interpreter {
 /// The step that computes all of a program's output.
 Step program_step(const Program& program, const std::vector<Layout>& inputs, const Layout& output,
                   const Machine& machine);
-
-/// About how many vector instructions a program takes for each vector of results.
-double instruction_count(const Program& program);
 
 }  // namespace strop::cpu

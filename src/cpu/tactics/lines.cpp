@@ -44,7 +44,7 @@ LinePass::LinePass(LineFunction function, float parameter, const Layout& x, cons
   }
   const auto floats = static_cast<double>(count() * elements_.size);
   seconds_ = machine.seconds_for(floats * instructions_of(function)) +
-             machine.seconds_to_stream(4 * floats, 4 * floats) +
+             machine.seconds_to_stream(floats * kFloatBytes, floats * kFloatBytes) +
              Machine::seconds_for_vectors(static_cast<double>(count()) * (route_ == Route::along ? 16 : 2));
 }
 

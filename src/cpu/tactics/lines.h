@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/lines.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 
 namespace strop::cpu {

@@ -12,6 +12,8 @@
 #include "cpu/tactics/panels.h"
 #include "cpu/tactics/table.h"
 #include "cpu/tactics/weight_format.h"
+#include "graph/permutation.h"
+#include "graph/query.h"
 #include "plan/sparsity.h"
 
 namespace strop::cpu {
@@ -24,8 +26,7 @@ constexpr std::int64_t kFewRows = 12;
 class BatchedProduct {
  public:
   /// `b` has the shape [..., K, N], with any strides; `readable_columns` may be read in each of its rows.
-  /// Where the
-  /// method is for weights of 16 bits, it lies by padded rows, and its strides count words.
+  /// Where the method is for weights of 16 bits, it lies by padded rows, and its strides count words.
   BatchedProduct(const Job& job, const Layout& a, const Layout& b, const Layout& c,
                  std::int64_t readable_columns, Method method)
       : kernels_(kernels<ProductKernels>(job.machine.isa)),
@@ -105,22 +106,21 @@ class BatchedProduct {
     if (narrows) {
       bf16_.narrow_left_side(product, depth_, scratch + 2 * block_floats());
     }
-    const std::int64_t terms_in_word = narrows ? 2 : 1;
-    const Range words = {0, ceil_div(depth_, terms_in_word)};
+    const Items terms = {depth_, narrows ? 2 : 1};
+    const Range words = terms.granules();
+    const std::int64_t words_in_block = reading_ == Reading::dots ? depth_ : block_depth_ / terms.granule;
     for (std::int64_t index = panels.begin; index < panels.end; ++index) {
       const Range columns = panels_[index];
       const Finish finish = epilogue_.finish(matrix * rows_ + rows.begin, columns.begin, frame);
       product.columns = columns.size();
       product.c = const_cast<float*>(c.data) + rows.begin * c.row_stride + columns.begin;
-      for_each_block(
-          words, reading_ == Reading::dots ? depth_ : block_depth_ / terms_in_word, [&](Range part) {
-            const Segment segment = {part.begin, part.size()};
-            product.segments = &segment;
-            product.accumulate = part.begin > 0;
-            product.finish = part.end == words.end ? &finish : nullptr;
-            multiply(product, b, {part.begin * terms_in_word, std::min(part.end * terms_in_word, depth_)},
-                     columns, scratch);
-          });
+      for_each_block(words, words_in_block, [&](Range part) {
+        const Segment segment = {part.begin, part.size()};
+        product.segments = &segment;
+        product.accumulate = part.begin > 0;
+        product.finish = part.end == words.end ? &finish : nullptr;
+        multiply(product, b, terms.in(part), columns, scratch);
+      });
     }
   }
 
@@ -178,10 +178,8 @@ void add_batched_step(Job& job, const Layout& a, const Layout& b, const Layout& 
   const bool one_matrix = rows == c.shape[c.rank() - 2];
   const TaskGrid grid = TaskGrid::over(rows, product->panel_count(), one_matrix && 4 * c.shape.back() > rows,
                                        batched_seconds(job, method), job.machine);
-  const auto run = [=](std::int64_t task, const Frame& frame) {
-    product->run(grid.rows_of(task), grid.panels_of(task), frame);
-  };
-  job.steps.push_back({grid.tasks(), run, product->scratch_bytes()});
+  const auto body = [=](Range some, Range panels, const Frame& frame) { product->run(some, panels, frame); };
+  job.steps.push_back(grid.step(body, product->scratch_bytes()));
 }
 
 bool is_constant_matrix(const Node& node) {
@@ -201,11 +199,9 @@ std::optional<Cost> assess_batched(const Problem& problem, Method method) {
 }
 
 void prepare_batched(Job& job, Method method) {
-  Layout b = job.inputs[1];
-  if (job.node.as<op::MatMul>()->transpose_b) {
-    std::iter_swap(b.shape.end() - 2, b.shape.end() - 1);
-    std::iter_swap(b.strides.end() - 2, b.strides.end() - 1);
-  }
+  const Layout& stored = job.inputs[1];
+  const Layout b =
+      has_transposed_weights(job.node.op) ? stored.transposed(matrix_transposition(stored.rank())) : stored;
   add_batched_step(job, job.inputs[0], b, job.outputs[0], b.shape.back(), method);
 }
 
@@ -236,7 +232,7 @@ const float* pack_rows(Job& job, Precision stored, std::int64_t depth, std::int6
     for_each_period({0, depth}, kRowsAtOnce, [&](std::int64_t block, Range part) {
       const Range rows = shifted(part, block * kRowsAtOnce);
       const auto fill = [&](float* to) {
-        pack_block(weight_matrix(job.node, weights.data()), rows, {0, columns}, width, to);
+        pack_block(weight_matrix(job.node), rows, {0, columns}, width, to);
       };
       format.store(rows.size() * width, fill, packed + rows.begin * stride);
     });

@@ -13,11 +13,10 @@ class PanelMultiplier final : public Multiplier {
  public:
   PanelMultiplier(Method method, const std::vector<Segment>& segments, std::int64_t columns,
                   std::int64_t usual_rows, const Machine& machine)
-      : Multiplier(cut_into_panels(columns, machine),
+      : Multiplier(segments, cut_into_panels(columns, machine),
                    ceil_div(depth_of(segments) * weight_bytes(method), kFloatBytes), machine.lanes()),
-        format_(precision_of(method), machine.isa),
-        depth_(depth_of(segments)) {
-    for_each_block({0, depth_}, block_depth(usual_rows, machine), [&](Range terms) {
+        format_(precision_of(method), machine.isa) {
+    for_each_block({0, depth()}, block_depth(usual_rows, machine), [&](Range terms) {
       blocks_.push_back({cut_segments(segments, terms), terms.size()});
     });
   }
@@ -25,7 +24,7 @@ class PanelMultiplier final : public Multiplier {
   void pack(const Columns& columns, float* packed) const override {
     for (std::int64_t panel = 0; panel < std::ssize(panels()); ++panel) {
       const auto fill = [&](float* to) { columns(panels()[panel], width_of(panel), to); };
-      const std::int64_t weights = depth_ * width_of(panel);
+      const std::int64_t weights = depth() * width_of(panel);
       std::fill(packed + start_of(panel) + format_.words_for(weights), packed + start_of(panel + 1), 0.0F);
       format_.store(weights, std::cref(fill), packed + start_of(panel));
     }
@@ -53,45 +52,43 @@ class PanelMultiplier final : public Multiplier {
   };
 
   WeightFormat format_;
-  std::int64_t depth_;
   std::vector<Block> blocks_;
 };
 
 class DotMultiplier final : public Multiplier {
  public:
   DotMultiplier(const std::vector<Segment>& segments, std::int64_t columns, const Machine& machine)
-      : Multiplier({{0, columns}}, depth_of(segments), 1),
-        kernels_(kernels<ProductKernels>(machine.isa)),
-        depth_(depth_of(segments)),
-        segments_(cut_segments(segments, {0, depth_})) {}
+      : Multiplier(segments, {{0, columns}}, depth_of(segments), 1),
+        kernels_(kernels<ProductKernels>(machine.isa)) {}
 
   void pack(const Columns& columns, float* packed) const override {
     for (std::int64_t column = 0; column < panels()[0].end; ++column) {
-      columns({column, column + 1}, 1, packed + column * depth_);
+      columns({column, column + 1}, 1, packed + column * depth());
     }
   }
 
   void multiply(const Product& whole, std::int64_t /*panel*/, const float* packed,
                 float* /*scratch*/) const override {
-    Product product = whole;
+    Product product = with_segments(whole);
     product.columns = panels()[0].size();
-    product.segments = segments_.data();
-    product.segment_count = std::ssize(segments_);
     product.b = packed;
-    product.b_stride = depth_;
+    product.b_stride = depth();
     kernels_.multiply_by_dots(product);
   }
 
  private:
   const ProductKernels& kernels_;
-  std::int64_t depth_;
-  std::vector<Segment> segments_;
 };
 
 }  // namespace
 
-Multiplier::Multiplier(std::vector<Range> panels, std::int64_t rows, std::int64_t lanes, std::int64_t header)
-    : panels_(std::move(panels)), starts_{header}, lanes_(lanes) {
+Multiplier::Multiplier(const std::vector<Segment>& segments, std::vector<Range> panels, std::int64_t rows,
+                       std::int64_t lanes, std::int64_t header)
+    : depth_(depth_of(segments)),
+      segments_(cut_segments(segments, {0, depth_})),
+      panels_(std::move(panels)),
+      starts_{header},
+      lanes_(lanes) {
   for (std::int64_t panel = 0; panel < std::ssize(panels_); ++panel) {
     starts_.push_back(starts_.back() + rows * width_of(panel));
   }

@@ -46,9 +46,22 @@ class Multiplier {
 
  protected:
   /// Each panel takes `rows` times its width rounded up to `lanes`; all come after `header` floats.
-  Multiplier(std::vector<Range> panels, std::int64_t rows, std::int64_t lanes, std::int64_t header = 0);
+  Multiplier(const std::vector<Segment>& segments, std::vector<Range> panels, std::int64_t rows,
+             std::int64_t lanes, std::int64_t header = 0);
+
+  /// The terms of a sum.
+  std::int64_t depth() const { return depth_; }
+
+  /// The product, reading whole rows of its left side.
+  Product with_segments(Product product) const {
+    product.segments = segments_.data();
+    product.segment_count = std::ssize(segments_);
+    return product;
+  }
 
  private:
+  std::int64_t depth_;
+  std::vector<Segment> segments_;
   std::vector<Range> panels_;
   std::vector<std::int64_t> starts_;
   std::int64_t lanes_;

@@ -13,13 +13,11 @@
 namespace strop::cpu {
 namespace {
 
-constexpr std::int64_t kWordsInLine = 16;
-
 /// Multiplies rows that `prepare` has gathered and narrowed into the start of the scratch.
 class NarrowMultiplier : public Multiplier {
  public:
   std::int64_t scratch_floats(std::int64_t rows) const override {
-    return NarrowRows::words_for(rows, depth_);
+    return NarrowRows::words_for(rows, depth());
   }
 
  protected:
@@ -34,13 +32,11 @@ class NarrowMultiplier : public Multiplier {
 
   NarrowMultiplier(const std::vector<Segment>& segments, std::int64_t columns, std::int64_t usual_rows,
                    const Machine& machine, const Packing& packing)
-      : Multiplier(cut_into_panels(columns, machine),
+      : Multiplier(segments, cut_into_panels(columns, machine),
                    packing.extra_rows + packing.steps * packing.rows_per_step, machine.lanes(),
                    packing.header),
         packing_(packing),
-        depth_(depth_of(segments)),
-        segments_(cut_segments(segments, {0, depth_})),
-        row_stride_(NarrowRows::stride_for(depth_)) {
+        row_stride_(NarrowRows::stride_for(depth())) {
     for_each_block({0, packing.steps}, ceil_div(block_depth(usual_rows, machine), packing.rows_per_step),
                    [&](Range steps) {
                      blocks_.push_back({steps.begin, steps.size()});
@@ -48,14 +44,7 @@ class NarrowMultiplier : public Multiplier {
   }
 
   const Packing& packing() const { return packing_; }
-  std::int64_t depth() const { return depth_; }
   NarrowRows rows_in(float* scratch) const { return {scratch, row_stride_}; }
-
-  Product with_segments(Product product) const {
-    product.segments = segments_.data();
-    product.segment_count = std::ssize(segments_);
-    return product;
-  }
 
   /// Makes `product`, a copy of `whole`, each block of the sum in turn, and calls `multiply(is_last)`.
   template <class Multiply>
@@ -79,8 +68,6 @@ class NarrowMultiplier : public Multiplier {
 
  private:
   Packing packing_;
-  std::int64_t depth_;
-  std::vector<Segment> segments_;
   std::int64_t row_stride_;
   std::vector<Segment> blocks_;  ///< of steps
 };
@@ -137,7 +124,7 @@ class Int16Multiplier final : public NarrowMultiplier {
   }
 
   std::int64_t scratch_floats(std::int64_t rows) const override {
-    return NarrowMultiplier::scratch_floats(rows) + 2 * round_up(rows, kWordsInLine);
+    return NarrowMultiplier::scratch_floats(rows) + 2 * round_up(rows, kFloatsPerLine);
   }
 
   void prepare(const Product& product, const float* packed, float* scratch) const override {
@@ -168,7 +155,7 @@ class Int16Multiplier final : public NarrowMultiplier {
  private:
   static Packing packing_for(std::int64_t depth, std::int64_t columns, const Machine& machine) {
     const std::int64_t words_per_step = pairs_integers(depth, columns, machine) ? 3 : 1;
-    return {ceil_div(depth, 2 * words_per_step), words_per_step, 2, round_up(depth, kWordsInLine)};
+    return {ceil_div(depth, 2 * words_per_step), words_per_step, 2, round_up(depth, kFloatsPerLine)};
   }
 
   bool is_paired() const { return packing().rows_per_step == 3; }
@@ -178,7 +165,7 @@ class Int16Multiplier final : public NarrowMultiplier {
   }
 
   std::int32_t* cross_terms_in(float* scratch, std::int64_t rows) const {
-    return reinterpret_cast<std::int32_t*>(scales_in(scratch, rows) + round_up(rows, kWordsInLine));
+    return reinterpret_cast<std::int32_t*>(scales_in(scratch, rows) + round_up(rows, kFloatsPerLine));
   }
 
   /// What makes each column as long as the sums allow, while no weight is too large.

@@ -57,7 +57,8 @@ void normalize_lines(Job& job, const Grouping& grouping) {
   std::vector<Layout> inputs = job.inputs;
   inputs[0] = job.outputs[0];
   const Interpreter epilogue = Interpreter::flat(job.node.epilogue, inputs, job.outputs[0], job.machine.isa);
-  const std::int64_t band = ceil_div(2048, length);
+  constexpr std::int64_t kFloatsInBand = 2048;
+  const std::int64_t band = ceil_div(kFloatsInBand, length);
   const auto body = [=](Range lines, const Frame& frame) {
     for (std::int64_t first = lines.begin; first < lines.end; first += band) {
       const std::int64_t end = std::min(first + band, lines.end);
@@ -150,7 +151,7 @@ void normalize_groups(Job& job, const Grouping& grouping) {
 }
 
 std::optional<Cost> assess_normalize(const Problem& problem) {
-  return grouping_of(problem) ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(grouping_of(problem).has_value(), problem);
 }
 
 void prepare_normalize(Job& job) {

@@ -37,7 +37,7 @@ std::optional<Cost> assess_cumulate(const Problem& problem) {
   const DType dtype = problem.node.output()->dtype;
   const bool accepts = cumulate != nullptr && cumulate->reduction == op::Reduction::sum &&
                        (dtype == DType::f32 || dtype == DType::i32 || dtype == DType::i64);
-  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(accepts, problem);
 }
 
 void prepare_cumulate(Job& job) {
@@ -99,7 +99,7 @@ std::optional<Cost> assess_top(const Problem& problem) {
   const auto* top = problem.node.as<op::TopK>();
   const bool accepts = top != nullptr && problem.node.output()->dtype == DType::f32 &&
                        problem.input_shape(0)[top->axis] <= UINT32_MAX;
-  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(accepts, problem);
 }
 
 void prepare_top(Job& job) {
@@ -132,8 +132,7 @@ std::optional<Cost> assess_random(const Problem& problem) {
   if (problem.node.as<op::Random>() == nullptr) {
     return std::nullopt;
   }
-  return Cost{
-      Machine::seconds_for_vectors(64.0 * static_cast<double>(element_count(problem.output_shape())))};
+  return Cost{Machine::seconds_for_vectors(64.0 * problem.output_size())};
 }
 
 void prepare_random(Job& job) {

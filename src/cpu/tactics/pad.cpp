@@ -19,6 +19,11 @@ Range kept_by(const op::Pad& pad, int axis, std::int64_t size) {
           size + std::min<std::int64_t>(pad.after[axis].value(), 0)};
 }
 
+/// Where those lie in the output.
+Range interior_of(const op::Pad& pad, int axis, Range kept) {
+  return shifted({0, kept.size()}, std::max<std::int64_t>(pad.before[axis].value(), 0));
+}
+
 /// Outputs along one axis that read evenly spaced inputs.
 struct Stretch {
   Range outputs;
@@ -28,12 +33,12 @@ struct Stretch {
 
 std::vector<Stretch> stretches_of(const op::Pad& pad, int axis, std::int64_t input_size, std::int64_t size) {
   const Range kept = kept_by(pad, axis, input_size);
-  const std::int64_t before = std::max<std::int64_t>(pad.before[axis].value(), 0);
+  const Range interior = interior_of(pad, axis, kept);
   const auto source = [&](std::int64_t output) {
-    return kept.begin + reference::folded_position(pad.mode, output - before, kept.size());
+    return kept.begin + reference::folded_position(pad.mode, output - interior.begin, kept.size());
   };
-  std::vector<Stretch> stretches = {{{before, before + kept.size()}, kept.begin, 1}};
-  for (const Range border : {Range{0, before}, Range{before + kept.size(), size}}) {
+  std::vector<Stretch> stretches = {{interior, kept.begin, 1}};
+  for (const Range border : {Range{0, interior.begin}, Range{interior.end, size}}) {
     for (std::int64_t begin = border.begin; begin < border.end; begin = stretches.back().outputs.end) {
       Stretch stretch = {{begin, begin + 1}, source(begin), source(begin + 1) - source(begin)};
       while (stretch.outputs.end < border.end &&
@@ -72,14 +77,14 @@ std::vector<Copy> filling_copies(const op::Pad& pad, Copy rest, const Layout& fi
   std::vector<Copy> copies;
   for (int axis = 0; axis < rest.to.rank(); ++axis) {
     const Range kept = kept_by(pad, axis, rest.from.shape[axis]);
-    const std::int64_t before = std::max<std::int64_t>(pad.before[axis].value(), 0);
-    for (const Range border : {Range{0, before}, Range{before + kept.size(), rest.to.shape[axis]}}) {
+    const Range interior = interior_of(pad, axis, kept);
+    for (const Range border : {Range{0, interior.begin}, Range{interior.end, rest.to.shape[axis]}}) {
       const Layout to = sliced(rest.to, axis, border);
       if (!border.empty()) {
         copies.push_back({rest.dtype, {fill.buffer, fill.offset, to.shape, Strides(to.rank(), 0)}, to});
       }
     }
-    rest = {rest.dtype, sliced(rest.from, axis, kept), sliced(rest.to, axis, {before, before + kept.size()})};
+    rest = {rest.dtype, sliced(rest.from, axis, kept), sliced(rest.to, axis, interior)};
   }
   copies.push_back(rest);
   return copies;
@@ -98,7 +103,7 @@ std::optional<Cost> assess_pad(const Problem& problem) {
     }
   }
   const bool accepts = pad->mode == op::PadMode::constant || !repeating_copies(*pad, whole).empty();
-  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(accepts, problem);
 }
 
 void prepare_pad(Job& job) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "cpu/kernels/paired.h"
 #include "cpu/tactics/balanced_matrix.h"
 #include "cpu/tactics/panels.h"
 
@@ -16,41 +17,37 @@ class PairedMultiplier final : public Multiplier {
  public:
   PairedMultiplier(const std::vector<Segment>& segments, std::int64_t columns, std::int64_t usual_rows,
                    const Machine& machine)
-      : Multiplier(cut_into_panels(columns, machine), 2 + round_up(depth_of(segments), 3), machine.lanes(),
-                   round_up(depth_of(segments), Triples::kPerGroup)),
+      : Multiplier(segments, cut_into_panels(columns, machine), 2 + round_up(depth_of(segments), 3),
+                   machine.lanes(), round_up(depth_of(segments), Triples::kPerGroup)),
         kernels_(kernels<PairedKernels>(machine.isa)),
         plain_kernels_(kernels<ProductKernels>(machine.isa)),
-        depth_(depth_of(segments)),
-        segments_(cut_segments(segments, {0, depth_})),
-        row_stride_(round_up(depth_, Triples::kGroupFloats) + Triples::kPerGroup) {
-    for (std::int64_t group = 0; group < depth_; group += Triples::kGroupFloats) {
-      first_thirds_.push_back({group, std::min(Triples::kPerGroup, ceil_div(depth_ - group, 3))});
+        row_stride_(round_up(depth(), Triples::kGroupFloats) + Triples::kPerGroup) {
+    for (std::int64_t group = 0; group < depth(); group += Triples::kGroupFloats) {
+      first_thirds_.push_back({group, std::min(Triples::kPerGroup, ceil_div(depth() - group, 3))});
     }
-    const Range groups = {0, ceil_div(depth_, Triples::kGroupFloats)};
+    const Range groups = {0, ceil_div(depth(), Triples::kGroupFloats)};
     for_each_block(groups, ceil_div(block_depth(usual_rows, machine), Triples::kGroupFloats),
                    [&](Range block) {
                      blocks_.push_back({block.begin * Triples::kPerGroup,
-                                        std::min(block.end * Triples::kPerGroup, ceil_div(depth_, 3))});
+                                        std::min(block.end * Triples::kPerGroup, ceil_div(depth(), 3))});
                    });
   }
 
   void pack(const Columns& columns, float* packed) const override {
     std::fill_n(packed, start_of(0), 0.0F);
-    std::vector<ScaledPanel> balanced = balance(*this, columns, std::span(packed, depth_));
+    std::vector<ScaledPanel> balanced = balance(*this, columns, std::span(packed, depth()));
     for (std::int64_t panel = 0; panel < std::ssize(balanced); ++panel) {
       pack_panel(balanced[panel], packed + start_of(panel));
     }
   }
 
+  /// After the rows come their scales, their cross terms, and the list of those that are lopsided.
   std::int64_t scratch_floats(std::int64_t rows) const override {
-    return rows * row_stride_ + round_up(4 * rows + 2, 16);
+    return rows * row_stride_ + round_up(4 * rows + 2, kFloatsPerLine);
   }
 
   void prepare(const Product& product, const float* packed, float* scratch) const override {
-    Product source = product;
-    source.segments = segments_.data();
-    source.segment_count = std::ssize(segments_);
-    kernels_.prepare_rows(source, packed, rows_in(scratch, product.rows));
+    kernels_.prepare_rows(with_segments(product), packed, rows_in(scratch, product.rows));
   }
 
   void multiply(const Product& whole, std::int64_t panel, const float* packed,
@@ -114,7 +111,7 @@ class PairedMultiplier final : public Multiplier {
       for (std::int64_t first = group; first < group + triples; ++first) {
         const float* pair = row;
         for (std::int64_t k = first; k < first + 3 * triples; k += triples) {
-          row = k < depth_ ? std::ranges::copy(panel.row(k), row).out : std::fill_n(row, width, 0.0F);
+          row = k < depth() ? std::ranges::copy(panel.row(k), row).out : std::fill_n(row, width, 0.0F);
         }
         for (std::int64_t column = 0; column < width; ++column) {
           cross_terms[column] += static_cast<double>(pair[column]) * pair[width + column];
@@ -126,8 +123,6 @@ class PairedMultiplier final : public Multiplier {
 
   const PairedKernels& kernels_;
   const ProductKernels& plain_kernels_;
-  std::int64_t depth_;
-  std::vector<Segment> segments_;
   std::int64_t row_stride_;
   std::vector<Segment> first_thirds_;  ///< of the groups of a prepared row
   std::vector<Range> blocks_;          ///< of triples

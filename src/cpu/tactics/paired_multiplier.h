@@ -1,6 +1,5 @@
 #pragma once
 
-#include "cpu/kernels/paired.h"
 #include "cpu/tactics/multiplier.h"
 
 namespace strop::cpu {

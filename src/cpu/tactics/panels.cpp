@@ -4,28 +4,27 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/arithmetic.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 
 std::vector<Range> cut_into_panels(std::int64_t columns, const Machine& machine) {
-  const Range vectors = {0, ceil_div(columns, machine.lanes())};
+  const Items in_vectors = {columns, machine.lanes()};
   std::vector<Range> panels;
-  for_each_block(vectors, kernels<ProductKernels>(machine.isa).panel_vectors, [&](Range piece) {
-    panels.push_back({piece.begin * machine.lanes(), std::min(piece.end * machine.lanes(), columns)});
-  });
+  for_each_block(in_vectors.granules(), kernels<ProductKernels>(machine.isa).panel_vectors,
+                 [&](Range piece) { panels.push_back(in_vectors.in(piece)); });
   return panels;
 }
 
-MatrixView weight_matrix(const Node& node, const float* data) {
-  const MatrixView stored = {data, node.inputs[1]->shape.back().value(), 1};
-  const auto* matmul = node.as<op::MatMul>();
-  return matmul != nullptr && matmul->transpose_b ? stored.transposed() : stored;
+MatrixView weight_matrix(const Node& node) {
+  const Tensor& weights = *node.inputs[1]->constant;
+  const MatrixView stored = {weights.values<const float>().data(), weights.shape().back(), 1};
+  return has_transposed_weights(node.op) ? stored.transposed() : stored;
 }
 
 void pack_block(const MatrixView& matrix, Range rows, Range columns, std::int64_t width, float* to) {
   // A cache line of each column at a time, where the matrix is stored by columns.
-  constexpr std::int64_t kStrip = 16;
+  constexpr std::int64_t kStrip = kFloatsPerLine;
   for (std::int64_t first = rows.begin; first < rows.end; first += kStrip) {
     const std::int64_t height = std::min(kStrip, rows.end - first);
     if (matrix.column_stride == 1) {
@@ -77,25 +76,6 @@ std::int64_t block_depth(std::int64_t rows, const Machine& machine) {
   const bool streams = rows > product.tile_rows && rows <= kMostStreamingRows;
   const std::int64_t bytes = streams ? machine.l1_bytes / 3 : machine.l2_bytes / 6;
   return std::max<std::int64_t>(bytes / (product.panel_vectors * machine.lanes() * kFloatBytes), 1);
-}
-
-TaskGrid TaskGrid::over(std::int64_t rows, std::int64_t panels, bool weights_outweigh_input, double seconds,
-                        const Machine& machine) {
-  const std::int64_t tasks = machine.task_count(seconds, rows * panels);
-  const std::int64_t threads = std::min<std::int64_t>(tasks, machine.threads);
-  const auto imbalance = [&](std::int64_t parts) {
-    return static_cast<double>(round_up(parts, threads)) / static_cast<double>(parts);
-  };
-  constexpr double kCostOfRereading = 1.15;
-  const bool by_panels = weights_outweigh_input ? imbalance(panels) < kCostOfRereading * imbalance(rows)
-                                                : kCostOfRereading * imbalance(panels) < imbalance(rows);
-  // Finer than the threads only along the axis that costs little to cut.
-  if (by_panels) {
-    const std::int64_t panel_parts = std::min(threads, panels);
-    return {rows, panels, std::min(threads / panel_parts, rows), panel_parts};
-  }
-  const std::int64_t row_parts = std::min(weights_outweigh_input || rows < 4 * tasks ? threads : tasks, rows);
-  return {rows, panels, row_parts, std::clamp<std::int64_t>(threads / row_parts, 1, panels)};
 }
 
 double overlapped_seconds(double arithmetic, double streaming) {

@@ -1,12 +1,13 @@
 #pragma once
 
-// What the tactics built on the product kernel share: how weights are cut into panels, how a long sum is cut
-// into blocks, and how a product is cut into tasks.
+// What the tactics built on the product kernel share: how weights are cut into panels, and how a long sum is
+// cut into blocks.
 
 #include <vector>
 
 #include "cpu/kernels/product.h"
 #include "cpu/tactic.h"
+#include "cpu/tactics/tasks.h"
 
 namespace strop::cpu {
 
@@ -25,9 +26,9 @@ struct MatrixView {
   MatrixView transposed() const { return {data, column_stride, row_stride}; }
 };
 
-/// The second input of a Conv, ConvTranspose or MatMul, lying densely at `data`, as a matrix with a row for
-/// each tap and channel and a column for each output.
-MatrixView weight_matrix(const Node& node, const float* data);
+/// The constant weights of a Conv, ConvTranspose or MatMul, as a matrix with a row for each tap and channel
+/// and a column for each output.
+MatrixView weight_matrix(const Node& node);
 
 /// Copies a block of the matrix to rows that are `width` apart, and fills the rest of each with zeros.
 void pack_block(const MatrixView& matrix, Range rows, Range columns, std::int64_t width, float* to);
@@ -49,36 +50,6 @@ inline void select_block(Product& product, const Product& whole, bool is_first, 
   product.finish = is_last ? whole.finish : nullptr;
   product.upcoming_floats = depth * product.b_stride;
   product.upcoming = is_last ? whole.upcoming : product.b + product.upcoming_floats;
-}
-
-/// A grid of tasks over the rows and panels of a product.
-struct TaskGrid {
-  std::int64_t rows = 1;
-  std::int64_t panels = 1;
-  std::int64_t row_parts = 1;
-  std::int64_t panel_parts = 1;
-
-  /// Threads that share out the rows each read all the weights, and those that share out the panels each read
-  /// all the input; `weights_outweigh_input` says which costs more.
-  static TaskGrid over(std::int64_t rows, std::int64_t panels, bool weights_outweigh_input, double seconds,
-                       const Machine& machine);
-
-  std::int64_t tasks() const { return row_parts * panel_parts; }
-  Range rows_of(std::int64_t task) const { return Range{0, rows}.piece(task / panel_parts, row_parts); }
-  Range panels_of(std::int64_t task) const { return Range{0, panels}.piece(task % panel_parts, panel_parts); }
-};
-
-/// Calls `visit` on nearly equal pieces of a range, none longer than `most`.
-template <class Visit>
-void for_each_block(Range range, std::int64_t most, const Visit& visit) {
-  if (range.size() <= most) {
-    visit(range);
-    return;
-  }
-  const std::int64_t count = (range.size() + most - 1) / most;
-  for (std::int64_t index = 0; index < count; ++index) {
-    visit(range.piece(index, count));
-  }
 }
 
 /// The time of arithmetic that runs while its weights stream in.

@@ -9,8 +9,10 @@
 #include "cpu/kernels/copy.h"
 #include "cpu/tactics/method.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 #include "cpu/tactics/weight_format.h"
+#include "graph/query.h"
 
 namespace strop::cpu {
 namespace {
@@ -22,7 +24,7 @@ struct CellWeights {
   std::int64_t lanes;
 
   static CellWeights of(const Problem& problem) {
-    return {problem.input_shape(1)[0], problem.node.as<op::Recurrent>()->cell == op::Cell::lstm ? 4 : 3,
+    return {problem.input_shape(1)[0], gate_count(problem.node.as<op::Recurrent>()->cell),
             problem.machine.lanes()};
   }
 
@@ -112,7 +114,7 @@ class Recurrence {
       halves_[stage - step * std::ssize(halves_)](update);
     }
     if (stages.end == this->stages()) {
-      const Range units = {vectors.begin * sizes_.lanes, std::min(vectors.end * sizes_.lanes, sizes_.units)};
+      const Range units = Items{sizes_.units, sizes_.lanes}.in(vectors);
       const StateRows last = rows(last_hidden_);
       copies_.copy({{units.size(), 1, 1}, {sequences.size(), update.next_hidden.stride, last.stride}},
                    update.next_hidden.data + units.begin, last.data + units.begin);

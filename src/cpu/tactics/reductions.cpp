@@ -14,6 +14,9 @@ namespace {
 /// Sums of more vectors than this are taken in parts, which keeps their rounding errors small.
 constexpr std::int64_t kLongestSum = 4096;
 
+/// The kernels count positions in floats, which are whole up to this.
+constexpr std::int64_t kLongestRankedLine = 1 << 24;
+
 void prepare_softmax(Job& job) {
   const op::Softmax& softmax = *job.node.as<op::Softmax>();
   const LinePass pass(softmax.logarithm ? LineFunction::log_softmax : LineFunction::softmax,
@@ -32,7 +35,7 @@ std::optional<Cost> assess_arg_extreme(const Problem& problem) {
     return std::nullopt;
   }
   const std::int64_t length = problem.input_shape(0)[extreme->axis];
-  return length > 0 && length <= 1 << 24 ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(length > 0 && length <= kLongestRankedLine, problem);
 }
 
 void prepare_arg_extreme(Job& job) {
@@ -47,7 +50,7 @@ std::optional<Cost> assess_integer_extreme(const Problem& problem) {
   const Node& node = problem.node;
   const bool accepts = node.as<op::ArgExtreme>() != nullptr && element_count(problem.input_shape(0)) > 0 &&
                        (node.inputs[0]->dtype == DType::i32 || node.inputs[0]->dtype == DType::i64);
-  return accepts ? std::optional(one_pass(problem)) : std::nullopt;
+  return one_pass_if(accepts, problem);
 }
 
 template <class T>
@@ -180,8 +183,7 @@ std::optional<Cost> assess_reduce_integers(const Problem& problem) {
   const bool is_extreme =
       reduce->reduction == op::Reduction::minimum || reduce->reduction == op::Reduction::maximum;
   const bool accepts = dtype == DType::i32 || dtype == DType::i64 || (dtype == DType::boolean && is_extreme);
-  return accepts && element_count(problem.input_shape(0)) > 0 ? std::optional(one_pass(problem))
-                                                              : std::nullopt;
+  return one_pass_if(accepts && element_count(problem.input_shape(0)) > 0, problem);
 }
 
 /// One element at a time, into results that start as the identity.

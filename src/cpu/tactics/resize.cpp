@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 #include "reference/resample.h"
 
@@ -166,7 +167,7 @@ std::optional<Cost> assess_resize(const Problem& problem) {
     }
     taps += static_cast<double>(axis.taps);
   }
-  const auto count = static_cast<double>(element_count(problem.output_shape()));
+  const double count = problem.output_size();
   return Cost{one_pass(problem).seconds + problem.machine.seconds_for(count * taps)};
 }
 

@@ -5,6 +5,7 @@
 
 #include "cpu/kernels/resize.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 #include "reference/layout.h"
 #include "reference/resample.h"

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "cpu/kernels/copy.h"
 #include "cpu/tactics/table.h"
+#include "cpu/tactics/tasks.h"
 #include "cpu/tactics/walk.h"
 
 namespace strop::cpu {
@@ -95,7 +96,7 @@ std::optional<Cost> assess_typed(const Problem& problem) {
   if (typed_kernel_for(problem) == nullptr) {
     return std::nullopt;
   }
-  const auto count = static_cast<double>(element_count(problem.output_shape()));
+  const double count = problem.output_size();
   return Cost{one_pass(problem).seconds + problem.machine.seconds_for(4 * count)};
 }
 

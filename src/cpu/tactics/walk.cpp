@@ -6,6 +6,20 @@ Layout broadcast_to(const Layout& layout, const Shape& shape) {
   return {layout.buffer, layout.offset, shape, broadcast_strides(layout.shape, layout.strides, shape)};
 }
 
+std::vector<Layout> in_one_shape(const std::vector<Layout>& inputs, const Layout& output) {
+  std::vector<Layout> layouts;
+  layouts.reserve(inputs.size() + 1);
+  for (const Layout& input : inputs) {
+    layouts.push_back(broadcast_to(input, output.shape));
+  }
+  layouts.push_back(output);
+  return layouts;
+}
+
+bool has_rows(const Layout& layout) {
+  return layout.rank() > 0 && (layout.strides.back() == 0 || layout.strides.back() == 1);
+}
+
 void merge_axes(std::vector<Layout>& layouts, int end_axis) {
   const auto erase_axis = [&](int axis) {
     for (Layout& layout : layouts) {

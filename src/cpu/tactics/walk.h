@@ -5,8 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/arithmetic.h"
-#include "cpu/machine.h"
 #include "cpu/step.h"
 #include "graph/ops.h"
 
@@ -18,6 +16,12 @@ void merge_axes(std::vector<Layout>& layouts, int end_axis);
 
 /// The layout with strides of zero where it broadcasts to `shape`.
 Layout broadcast_to(const Layout& layout, const Shape& shape);
+
+/// The inputs, broadcast to the output, and then the output.
+std::vector<Layout> in_one_shape(const std::vector<Layout>& inputs, const Layout& output);
+
+/// Whether the layout has a last axis, along which it is contiguous or broadcasts.
+bool has_rows(const Layout& layout);
 
 /// The part of the layout that lies at position zero on `count` axes from `first`, without those axes.
 Layout without_axes(Layout layout, int first, int count = 1);
@@ -113,34 +117,5 @@ class Walk {
   Axis inner_;
   std::vector<Axis> outer_;
 };
-
-/// The bands of a layer in which each line of the output, along the last axis, needs that line of the input.
-inline Bands bands_of_lines(std::int64_t lines, std::function<void(Range, const Frame&)> run) {
-  return {.input_rows = lines,
-          .rows = lines,
-          .rows_per_image = lines,
-          .input_of = [](Range rows) { return rows; },
-          .run = std::move(run)};
-}
-
-/// Work that can be cut at any multiple of a granule.
-struct Items {
-  std::int64_t count = 0;
-  std::int64_t granule = 1;
-};
-
-/// A step whose tasks share the items between them, by calling `body(range, frame)`. One thread would take
-/// `seconds` for them all.
-template <class Body>
-Step shared_step(const Machine& machine, double seconds, Items items, Body body,
-                 std::size_t scratch_bytes = 0) {
-  const Range granules = {0, ceil_div(items.count, items.granule)};
-  const std::int64_t tasks = machine.task_count(seconds, granules.size());
-  auto run = [items, granules, tasks, body = std::move(body)](std::int64_t task, const Frame& frame) {
-    const Range share = tasks == 1 ? granules : granules.piece(task, tasks);
-    body(Range{share.begin * items.granule, std::min(share.end * items.granule, items.count)}, frame);
-  };
-  return {tasks, std::move(run), scratch_bytes};
-}
 
 }  // namespace strop::cpu

@@ -10,8 +10,6 @@
 namespace strop::cpu {
 namespace {
 
-constexpr float kLargestFp16 = 65504;
-
 /// Where even the largest weight is below this, most are denormal in float16, and lose their digits.
 constexpr float kSmallFp16 = 0x1p-12F;
 
@@ -47,7 +45,7 @@ bool suit_fp16(std::span<const float> weights) {
   const auto any_above = [&](float limit) {
     return std::ranges::any_of(weights, [=](float weight) { return std::abs(weight) > limit; });
   };
-  return tolerate_rounding(weights) && any_above(kSmallFp16) && !any_above(kLargestFp16);
+  return tolerate_rounding(weights) && any_above(kSmallFp16) && !any_above(kLargestHalf);
 }
 
 }  // namespace strop::cpu

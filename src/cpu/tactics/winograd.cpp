@@ -27,8 +27,7 @@ struct TileBlocking {
   std::int64_t tiles = 1;
   /// The most outputs whose products are kept until they are transformed back.
   std::int64_t slab_width = 0;
-  /// From point to point, in the transformed input and in the products. An odd number of cache lines, so that
-  /// the points of a tile fall into different sets of the cache.
+  /// From point to point, in the transformed input and in the products.
   std::int64_t input_stride = 0;
   std::int64_t product_stride = 0;
   std::size_t scratch_bytes = 0;
@@ -58,9 +57,8 @@ struct TileBlocking {
     const std::int64_t input_tiles =
         tiles + (rows_crossed + 1) * (shape.across.chunks - 1) +
         (images_crossed + 1) * (shape.down.chunks - 1) * shape.across.input_tiles();
-    const auto odd_lines = [](std::int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; };
-    input_stride = odd_lines(input_tiles * shape.tile_channels());
-    product_stride = odd_lines(tiles * slab_width);
+    input_stride = odd_pitch(input_tiles * shape.tile_channels(), kFloatsPerLine);
+    product_stride = odd_pitch(tiles * slab_width, kFloatsPerLine);
     scratch_bytes = shape.points() * (input_stride + product_stride) * sizeof(float) +
                     round_up(tiles, 8) * sizeof(std::int64_t);
   }
@@ -86,21 +84,17 @@ class WinogradConvolution {
   WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, Method method)
       : shape_(shape), transforms_(job, shape, form), blocking_(shape, method, job.machine) {
     const std::int64_t lanes = job.machine.lanes();
-    const std::int64_t outputs = shape.geometry.outputs;
+    const Items outputs = {shape.geometry.outputs, lanes};
     std::int64_t floats = 0;
-    for_each_block({0, ceil_div(outputs, lanes)}, blocking_.slab_width / lanes, [&](Range vectors) {
+    for_each_block(outputs.granules(), blocking_.slab_width / lanes, [&](Range vectors) {
       const std::int64_t width = vectors.size() * lanes;
       slabs_.push_back(
-          {{vectors.begin * lanes, std::min(vectors.end * lanes, outputs)},
-           width,
-           floats,
+          {outputs.in(vectors), width, floats,
            Multiplier::make(method, chunk_segments(shape), width, blocking_.tiles, job.machine)});
       floats += shape.output_phases() * shape.points() * slabs_.back().multiplier->packed_floats();
     });
-    weights_ = job.pack(
-        family_name(form) + suffix_of(method) + shape.geometry.tap_pattern(), floats, [&](float* packed) {
-          pack(weight_matrix(job.node, job.node.inputs[1]->constant->values<const float>().data()), packed);
-        });
+    weights_ = job.pack(family_name(form) + suffix_of(method) + shape.geometry.tap_pattern(), floats,
+                        [&](float* packed) { pack(weight_matrix(job.node), packed); });
   }
 
   const TileBlocking& blocking() const { return blocking_; }
@@ -211,19 +205,17 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method) {
                                  winograd_cost(job, shape, method).seconds, job.machine);
   grid.row_parts =
       std::min(grid.row_parts, round_up(ceil_div(shape.tiles(), blocking.tiles), job.machine.threads));
-  Step step = {
-      .tasks = grid.tasks(),
-      .scratch_bytes = convolution->scratch_bytes(),
-      .bands = shape.geometry.bands(shape.down.chunks * form.down.taps * shape.geometry.axes[0].input_step)};
-  step.run = [=](std::int64_t task, const Frame& frame) {
-    convolution->run(grid.rows_of(task), grid.panels_of(task), frame);
+  const auto body = [=](Range tiles, Range slabs, const Frame& frame) {
+    convolution->run(tiles, slabs, frame);
   };
+  Step step = grid.step(body, convolution->scratch_bytes());
+  step.bands = shape.geometry.bands(shape.down.chunks * form.down.taps * shape.geometry.axes[0].input_step);
   if (step.bands) {
     step.bands->granule = form.down.outputs;
     step.bands->efficient_rows = ceil_div(blocking.tiles * 2 / 3, shape.across.tiles) * form.down.outputs;
     step.bands->weight_bytes = blocking.packed_bytes;
     step.bands->run = [=](Range rows, const Frame& frame) {
-      convolution->run(shape.tiles_of(rows), {0, grid.panels}, frame);
+      body(shape.tiles_of(rows), {0, grid.panels}, frame);
     };
   }
   job.steps.push_back(std::move(step));

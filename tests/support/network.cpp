@@ -1,4 +1,4 @@
-#include "passes/network.h"
+#include "support/network.h"
 
 #include <algorithm>
 #include <cmath>
