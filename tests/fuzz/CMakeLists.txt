@@ -1,4 +1,4 @@
-add_library(fuzz_targets STATIC mutation.cpp targets.cpp)
+add_library(fuzz_targets STATIC engine_files.cpp mutation.cpp targets.cpp)
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC strop_engine strop_media PRIVATE protozero)
 

@@ -40,7 +40,7 @@ int LLVMFuzzerInitialize(const int* count, char*** words) {
     std::exit(2);
   }
   // Large tensors find nothing that small ones do not, and take all the time.
-  strop::set_memory_limit(64 << 20);
+  strop::set_memory_limit(16 << 20);
   return 0;
 }
 

@@ -8,7 +8,7 @@
 
 namespace strop::fuzz {
 
-enum class Encoding : std::uint8_t { protocol_buffer, plain };
+enum class Encoding : std::uint8_t { protocol_buffer, engine, plain };
 
 /// One change, which `seed` decides: a number becomes an awkward one, or a field is dropped, repeated or
 /// taken from the same place in `donor`.

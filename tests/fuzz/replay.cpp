@@ -2,7 +2,7 @@
 //
 //   fuzz_replay run CORPUS            every file as it is
 //   fuzz_replay mutate CORPUS COUNT   so many seeded mutations for each target; failing ones stay in CORPUS
-//   fuzz_replay seed CORPUS           adds engines and caches, made by this build
+//   fuzz_replay seed CORPUS           adds engines and caches, made from its models
 
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -114,7 +114,7 @@ int run_command(const std::vector<std::string>& words) {
     return words.size() == arguments + 1 && words[0] == command;
   };
   if (is("seed", 1)) {
-    add_seeds_of_this_build(words[1]);
+    add_engines_and_caches(words[1]);
     return 0;
   }
   if (!(is("run", 1) || is("mutate", 2)) || !fs::is_directory(words[1])) {

@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 #include <cstdlib>
-#include <cstring>
 #include <ostream>
 
 #include "base/convert.h"
@@ -16,8 +15,10 @@
 #include "engine/cache.h"
 #include "engine/container.h"
 #include "engine/network.h"
+#include "fuzz/engine_files.h"
 #include "import/format.h"
 #include "media/npy.h"
+#include "media/npz.h"
 #include "strop/engine.h"
 #include "support/scratch.h"
 
@@ -31,7 +32,13 @@ fs::path scratch_file(const std::string& name) {
   return scratch / name;
 }
 
+/// Beside the file lies weights.bin, for a model with external data.
 fs::path written(std::string_view content) {
+  constexpr std::size_t kExternalBytes = 256;
+  [[maybe_unused]] static const bool has_external_data = [] {
+    write_bytes(scratch_file("weights.bin"), std::string(kExternalBytes, '>'));
+    return true;
+  }();
   fs::path path = scratch_file("input");
   write_bytes(path, content);
   return path;
@@ -81,10 +88,9 @@ Tensor input_for(const TensorInfo& port, std::span<const double> values) {
 }
 
 /// Runs on values that make valid indices, and then on ones that do not.
-void load_and_run(const fs::path& path, const Options& options) {
+void run(const Engine& engine) {
   constexpr std::array kTame = {1.0, 0.25, 1.5};
   constexpr std::array<double, 7> kWild = {1e30, -3, NAN, 2147483647, -HUGE_VAL, 0, -1e9};
-  const Engine engine = Engine::load(path, options);
   for (const std::span<const double> values : {std::span<const double>(kTame), {kWild}}) {
     std::vector<Tensor> inputs;
     for (const TensorInfo& port : engine.inputs()) {
@@ -105,42 +111,25 @@ void load_and_run(const fs::path& path, const Options& options) {
 template <Format format>
 void use_model(std::string_view content) {
   require(detect_format(content) == format, "it is for another target");
-  load_and_run(written(content), plain_options());
+  run(Engine::load(written(content), plain_options()));
 }
 
-/// An engine file whose size and checksums are right, whatever has been done to it.
-std::string resealed(std::string_view content) {
-  struct Header {
-    std::uint64_t magic, format, file_size, blob_count, table_checksum;
-  } header = {};
-  std::string file(content);
-  if (file.size() < sizeof header) {
-    return file;
-  }
-  std::memcpy(&header, file.data(), sizeof header);
-  std::size_t end = sizeof header;
-  Container::Entry entry;
-  for (std::uint64_t blob = 0; blob < header.blob_count && end + sizeof entry <= file.size(); ++blob) {
-    std::memcpy(&entry, &file[end], sizeof entry);
-    entry.checksum =
-        checksum(content.substr(std::min<std::size_t>(entry.offset, content.size()), entry.size));
-    std::memcpy(&file[end], &entry, sizeof entry);
-    end += sizeof entry;
-  }
-  header.file_size = file.size();
-  header.table_checksum = checksum(std::string_view(file).substr(sizeof header, end - sizeof header));
-  std::memcpy(file.data(), &header, sizeof header);
-  return file;
-}
-
+/// From memory, where the sanitizer knows the end of the file, as it does not that of a mapping.
 void use_engine(std::string_view content) {
-  const fs::path path = written(resealed(content));
-  require(is_engine_file(path), "it is for another target");
-  load_and_run(path, plain_options());
+  const std::string file = for_this_build(content);
+  require(is_engine_content(std::as_bytes(std::span(file))), "it is for another target");
+  run(Engine::load(std::as_bytes(std::span(file)), plain_options()));
 }
 
 void use_npy(std::string_view content) {
-  write_npy(scratch_file("copy.npy"), read_npy(written(content)));
+  if (is_npz(content)) {
+    const Npz archive(read_file(written(content)));
+    for (const std::string& name : archive.names()) {
+      archive.array(name);
+    }
+  } else {
+    write_npy(scratch_file("copy.npy"), read_npy(written(content)));
+  }
 }
 
 std::string field(std::uint32_t number, const std::string& content) {
@@ -196,12 +185,23 @@ void use_cache(std::string_view content) {
   if (content.starts_with(kHeading)) {
     const std::string_view lines = content.substr(content.find('\n') + 1);
     const fs::path file = written(fmt::format("{}{}\n{}", kHeading, fingerprint(lines), lines));
-    load_and_run(cached_model(), options_with_timings(file, 0));
+    run(Engine::load(cached_model(), options_with_timings(file, 0)));
   } else {
     static const fs::path entry = cache_entry();
-    write_bytes(entry, resealed(content));
-    load_and_run(cached_model(), options_with_cache());
+    write_bytes(entry, for_this_build(content));
+    run(Engine::load(cached_model(), options_with_cache()));
   }
+}
+
+/// `variety` decides the precision, and so which tactics and packed weights the engine has.
+std::string engine_of(const fs::path& model, std::uint64_t variety) {
+  constexpr std::array kPrecisions = {"fp32", "fp32", "bf16", "fp16"};
+  Options options = plain_options();
+  options.precision = kPrecisions[variety % kPrecisions.size()];
+  options.strict_precision = options.precision != "fp32";
+  options.guard = false;
+  const std::vector<std::byte> file = Engine::load(written(read_file(model).text()), options).to_bytes();
+  return for_any_build(Bytes{file}.text());
 }
 
 }  // namespace
@@ -212,9 +212,9 @@ std::span<const Target> all_targets() {
       {"tflite", Encoding::plain, use_model<Format::tflite>},
       {"graph_def", Encoding::protocol_buffer, use_model<Format::graph_def>},
       {"uff", Encoding::protocol_buffer, use_model<Format::uff>},
-      {"engine", Encoding::plain, use_engine},
+      {"engine", Encoding::engine, use_engine},
       {"npy", Encoding::plain, use_npy},
-      {"cache", Encoding::plain, use_cache},
+      {"cache", Encoding::engine, use_cache},
   });
   return kTargets;
 }
@@ -228,13 +228,26 @@ bool accepts(const Target& target, std::string_view content) {
   }
 }
 
-void add_seeds_of_this_build(const fs::path& corpus) {
+void add_engines_and_caches(const fs::path& corpus) {
+  constexpr std::size_t kEnginesForEachEntry = 20;
   fs::create_directories(corpus / "engine");
-  for (const fs::path& model : fs::directory_iterator(corpus / "onnx")) {
-    Engine::load(model, plain_options()).save(corpus / "engine" / model.filename());
-  }
   fs::create_directories(corpus / "cache");
-  write_bytes(corpus / "cache" / "engine", read_file(cache_entry()).text());
+  std::size_t count = 0;
+  for (const std::string format : {"onnx", "tflite", "graph_def", "uff"}) {
+    for (const fs::path& model : fs::directory_iterator(corpus / format)) {
+      const std::string name = format + "-" + model.filename().string();
+      try {
+        const std::string engine = engine_of(model, checksum(name));
+        write_bytes(corpus / "engine" / name, engine);
+        if (count++ % kEnginesForEachEntry == 0) {
+          write_bytes(corpus / "cache" / name, engine);
+        }
+      } catch (const Error&) {
+        // A model that is refused is a seed for its own target alone.
+      }
+    }
+  }
+  write_bytes(corpus / "cache" / "engine", for_any_build(read_file(cache_entry()).text()));
   Engine::load(cached_model(), options_with_timings(corpus / "cache" / "timings", 1));
 }
 

@@ -22,9 +22,8 @@ std::span<const Target> all_targets();
 /// through.
 bool accepts(const Target& target, std::string_view content);
 
-/// Adds seeds for engines and caches to a corpus, which has a folder for each target, from its ONNX models.
-/// Their tactics and packed weights are read only by the build that wrote them.
-void add_seeds_of_this_build(const std::filesystem::path& corpus);
+/// Adds seeds for engines and caches to a corpus, which has a folder for each target, from its models.
+void add_engines_and_caches(const std::filesystem::path& corpus);
 
 void write_bytes(const std::filesystem::path& path, std::string_view content);
 

@@ -6,16 +6,12 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "graph/operands.h"
 #include "import/common/arithmetic.h"
 #include "import/common/dilation.h"
 
 namespace strop::compose {
 namespace {
-
-Dims joined(Dims first, const Dims& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 /// Views x as `parts`, permutes those, and views the result as `shape`.
 Value* shuffle(Builder& b, Value* x, Dims parts, Axes permutation, Dims shape) {

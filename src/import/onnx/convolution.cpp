@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "graph/infer.h"
+#include "graph/operands.h"
 #include "import/common/movement.h"
 #include "import/onnx/layers.h"
 #include "import/onnx/operators.h"
@@ -77,11 +78,6 @@ Dims window_positions(const Window& window, const Dims& sizes) {
   return positions;
 }
 
-Dims after(Dims front, const Dims& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 /// A transposed convolution whose weights send each row of a block to its own tap.
 Operands columns_to_image(Builder& b, Call& call) {
   Value* columns = call.input(0);
@@ -95,10 +91,10 @@ Operands columns_to_image(Builder& b, Call& call) {
   const Dim channels = floor_div(columns->shape[1], taps);
 
   Value* identity = b.cast(compose::band_mask(b, taps, taps, b.from_dim(0), b.from_dim(0)), columns->dtype);
-  Value* weights = b.reshape(identity, after(to_dims(spec.sizes), {taps, 1}));
-  Value* planes = b.reshape(columns, after({batch * channels, taps}, positions));
+  Value* weights = b.reshape(identity, joined(to_dims(spec.sizes), {taps, 1}));
+  Value* planes = b.reshape(columns, joined({batch * channels, taps}, positions));
   planes = compose::transposed_convolution(b, planes, weights, nullptr, spec, sizes, 1, Channels::first);
-  return {b.reshape(planes, after({batch, channels}, sizes))};
+  return {b.reshape(planes, joined({batch, channels}, sizes))};
 }
 
 /// GridSample's grid [images, taps, positions, axes] from `offsets` [images, taps, axes, positions...].
@@ -117,7 +113,7 @@ Value* deformed_grid(Builder& b, Value* offsets, const Window& window, const Dim
     Value* tap = b.multiply(compose::iota(b, axis.size, 2 * rank - 1 - i), b.from_dim(axis.dilation));
     Value* start = b.multiply(compose::iota(b, positions[i], rank - 1 - i), b.from_dim(axis.stride));
     Value* regular = b.cast(b.subtract(b.add(tap, start), b.from_dim(axis.pad_before)), offsets->dtype);
-    Value* offset = b.reshape(compose::take(b, offsets, 2, i), after(after({images}, taps), positions));
+    Value* offset = b.reshape(compose::take(b, offsets, 2, i), joined(joined({images}, taps), positions));
     Value* place = b.add(b.multiply(b.add(regular, offset), 2.0), 1.0);
     place = b.subtract(b.divide(place, b.from_dim(sizes[i], offsets->dtype)), 1.0);
     coordinates.push_back(b.reshape(place, {images, product(taps), product(positions)}));
@@ -137,8 +133,8 @@ Operands deformable_conv(Builder& b, Call& call) {
   const Dim batch = x->shape[0];
   const Dim images = batch * call.positive("offset_group", 1);
 
-  Value* offsets = b.reshape(call.input(2), after({images, taps, std::ssize(sizes)}, positions));
-  Value* planes = b.move_axis(compose::reshape_inferring(b, x, after({images, -1}, sizes)), 1, -1);
+  Value* offsets = b.reshape(call.input(2), joined({images, taps, std::ssize(sizes)}, positions));
+  Value* planes = b.move_axis(compose::reshape_inferring(b, x, joined({images, -1}, sizes)), 1, -1);
   Value* samples = b.emit(op::GridSample{}, {planes, deformed_grid(b, offsets, window, sizes)});
   if (Value* mask = call.optional_input(4)) {
     samples = b.multiply(samples, b.reshape(mask, {images, taps, product(positions), 1}));
@@ -147,7 +143,7 @@ Operands deformable_conv(Builder& b, Call& call) {
   weights = to_window_major(b, b.unsqueeze(compose::flatten(b, weights, 1), {2}));
   Value* y = compose::convolution(b, columns, weights, call.optional_input(3), {}, call.positive("group", 1),
                                   Channels::first);
-  return {b.reshape(y, after({batch, y->shape[1]}, positions))};
+  return {b.reshape(y, joined({batch, y->shape[1]}, positions))};
 }
 
 Operands causal_conv(Builder& b, Call& call) {
@@ -158,16 +154,16 @@ Operands causal_conv(Builder& b, Call& call) {
   const Dim history = (compose::size_at(weights, -1) - 1) * dilation;
   Value* past = call.optional_input(3);
   past = past != nullptr ? past : b.filled(0, x->dtype, {x->shape[0], x->shape[1], history});
-  Value* joined = b.concat({past, x}, 2);
+  Value* signal = b.concat({past, x}, 2);
   Value* bias = call.optional_input(2);
   Value* y =
-      compose::convolution(b, at_least_single(b, joined), to_window_major(b, at_least_single(b, weights)),
+      compose::convolution(b, at_least_single(b, signal), to_window_major(b, at_least_single(b, weights)),
                            bias != nullptr ? at_least_single(b, bias) : nullptr, {.dilations = {dilation}},
                            weights->shape[0].value(), Channels::first);
   if (call.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
     y = b.apply(Function::silu, y);
   }
-  return {b.cast(y, x->dtype), b.slice(joined, 2, x->shape[2], history)};
+  return {b.cast(y, x->dtype), b.slice(signal, 2, x->shape[2], history)};
 }
 
 constexpr Operator kConvolutionOperators[] = {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "base/arithmetic.h"
 #include "base/convert.h"
 #include "base/error.h"
+#include "import/common/stored_tensors.h"
 
 namespace strop::onnx {
 namespace {
@@ -56,43 +56,34 @@ float narrow_float(unsigned code, const ElementType& type) {
   return (code & sign_bit) != 0 ? -value : value;
 }
 
-/// Unpacks narrow elements, of which the first takes the lowest bits of a byte.
 Tensor widen(const ElementType& type, const Shape& shape, std::span<const std::byte> bytes) {
-  const int bits = type.narrow_bits;
-  const std::int64_t per_byte = 8 / bits;
-  require(std::ssize(bytes) == ceil_div(element_count(shape), per_byte), "{} bytes do not fill {} of {}",
-          bytes.size(), to_string(shape), type.name);
-  Tensor tensor(type.dtype, shape);
-  const unsigned sign_bit = type.dtype == DType::i8 ? 1U << (bits - 1) : 0;
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    const unsigned byte = std::to_integer<unsigned>(bytes[i / per_byte]);
-    const unsigned code = (byte >> (i % per_byte * bits)) & ((1U << bits) - 1);
-    if (type.dtype == DType::f32) {
-      tensor.values<float>()[i] = narrow_float(code, type);
-    } else {
-      tensor.data()[i] = static_cast<std::byte>((code ^ sign_bit) - sign_bit);
-    }
+  require(std::ssize(bytes) == ceil_div(element_count(shape), 8 / type.narrow_bits),
+          "{} bytes do not fill {} of {}", bytes.size(), to_string(shape), type.name);
+  if (type.dtype != DType::f32) {
+    return unpack_integers(bytes, type.narrow_bits, type.dtype, shape);
   }
-  return tensor;
+  const Tensor codes = unpack_integers(bytes, type.narrow_bits, DType::u8, shape);
+  Tensor reals(DType::f32, shape);
+  std::ranges::transform(codes.values<const std::uint8_t>(), reals.values<float>().begin(),
+                         [&](std::uint8_t code) { return narrow_float(code, type); });
+  return reals;
 }
 
-/// `indices` holds, for each value, its coordinates or its position in the flattened result.
-Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) {
-  Tensor dense = Tensor::zeros(values.dtype(), shape);
-  const Shape limits = indices.rank() == 2 ? shape : Shape{dense.size()};
+/// `indices` holds, for each of `count` values, its coordinates or its offset in the flattened `shape`.
+Integers sparse_offsets(const Tensor& indices, std::int64_t count, const Shape& shape) {
+  const std::int64_t elements = element_count(shape);
+  const Shape limits = indices.rank() == 2 ? shape : Shape{elements};
+  require(indices.size() == count * std::ssize(limits), "its indices do not match its values");
   const Integers coordinates = to_vector<std::int64_t>(indices);
-  require(indices.size() == values.size() * std::ssize(limits), "its indices do not match its values");
-  const std::size_t width = size_of(values.dtype());
   auto coordinate = coordinates.begin();
-  for (std::int64_t i = 0; i < values.size(); ++i) {
-    std::int64_t position = 0;
+  Integers offsets(count);
+  for (std::int64_t& offset : offsets) {
     for (const std::int64_t limit : limits) {
       require(*coordinate >= 0 && *coordinate < limit, "index {} is out of range", *coordinate);
-      position = position * limit + *coordinate++;
+      offset = offset * limit + *coordinate++;
     }
-    std::memcpy(dense.data() + position * width, values.data() + i * width, width);
   }
-  return dense;
+  return offsets;
 }
 
 bool lies_within(const fs::path& path, const fs::path& folder) {
@@ -177,11 +168,14 @@ Tensor TensorStore::decode(const TensorProto& tensor) const {
   return with_context(fmt::format("tensor '{}'", tensor.name), [&] {
     const ElementType& type = element_type(tensor.data_type);
     const Bytes bytes = bytes_of(tensor, type);
-    const Tensor elements = type.narrow_bits == 0
-                                ? tensor_from_bytes(type.dtype, tensor.dims, bytes.span, bytes.owner)
-                                : widen(type, tensor.dims, bytes.span);
-    return tensor.sparse_indices ? densify(elements, decode(*tensor.sparse_indices), tensor.dense_dims)
-                                 : elements;
+    Tensor elements = type.narrow_bits == 0
+                          ? tensor_from_bytes(type.dtype, tensor.dims, bytes.span, bytes.owner)
+                          : widen(type, tensor.dims, bytes.span);
+    if (!tensor.sparse_indices) {
+      return elements;
+    }
+    const Shape& shape = tensor.dense_dims;
+    return densify(elements, sparse_offsets(decode(*tensor.sparse_indices), elements.size(), shape), shape);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "import/common/movement.h"
 
 namespace strop::tensorflow {
@@ -101,6 +102,16 @@ Value* starts_of(Builder& b, Value* lengths) {
 }
 
 }  // namespace
+
+Operand to_operand(List list) {
+  struct Counted {
+    Reservation room;
+    List list;
+  };
+  const std::size_t bytes = list.writes.capacity() * sizeof(Write);
+  const auto counted = std::make_shared<const Counted>(Counted{Reservation(bytes), std::move(list)});
+  return std::shared_ptr<const List>(counted, &counted->list);
+}
 
 Value* merge_first_axes(Builder& b, Value* x) {
   require(x->rank() >= 2, "scalars cannot be concatenated");

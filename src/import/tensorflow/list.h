@@ -29,9 +29,8 @@ struct List {
   std::shared_ptr<int> reads = std::make_shared<int>(0);
 };
 
-inline Operand to_operand(List list) {
-  return std::make_shared<const List>(std::move(list));
-}
+/// Counts the log towards the memory limit, since each state of a list holds its own copy.
+Operand to_operand(List list);
 
 /// The list of the slices of `items` along its first axis.
 List list_of(Builder& b, Value* items, bool grows = false);

@@ -5,9 +5,11 @@
 #include <schema_generated.h>
 
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "base/file.h"
@@ -76,7 +78,14 @@ template <class To, class From>
 std::vector<To> elements_of(const flatbuffers::Vector<From>* vector) {
   std::vector<To> elements;
   for (flatbuffers::uoffset_t i = 0; vector != nullptr && i < vector->size(); ++i) {
-    elements.push_back(vector->Get(i));
+    if constexpr (std::is_arithmetic_v<From>) {
+      // The verifier lets numbers of eight bytes start at any multiple of four.
+      From element = {};
+      std::memcpy(&element, vector->Data() + i * sizeof element, sizeof element);
+      elements.push_back(element);
+    } else {
+      elements.push_back(vector->Get(i));
+    }
   }
   return elements;
 }

@@ -1,7 +1,6 @@
 #include "import/tflite/sparse.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "base/error.h"
@@ -88,15 +87,6 @@ std::vector<std::int64_t> sparse_offsets(const schema::Sparsity& sparsity, const
     offsets = descend(offsets, *levels[level], sizes[order[level]], strides[order[level]]);
   }
   return offsets;
-}
-
-Tensor densify(const Tensor& stored, const std::vector<std::int64_t>& offsets, const Shape& shape) {
-  Tensor dense = Tensor::zeros(stored.dtype(), shape);
-  const std::size_t size = size_of(stored.dtype());
-  for (std::size_t i = 0; i < offsets.size(); ++i) {
-    std::memcpy(dense.data() + offsets[i] * size, stored.data() + i * size, size);
-  }
-  return dense;
 }
 
 }  // namespace strop::tflite

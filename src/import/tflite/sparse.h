@@ -14,7 +14,4 @@ namespace strop::tflite {
 /// For each stored element, its offset in the dense tensor of `shape`.
 std::vector<std::int64_t> sparse_offsets(const schema::Sparsity& sparsity, const Shape& shape);
 
-/// Zeros of `shape`, with the `stored` elements at their offsets.
-Tensor densify(const Tensor& stored, const std::vector<std::int64_t>& offsets, const Shape& shape);
-
 }  // namespace strop::tflite

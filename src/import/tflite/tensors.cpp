@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "import/common/movement.h"
+#include "import/common/stored_tensors.h"
 #include "import/tflite/sparse.h"
 
 namespace strop::tflite {
@@ -21,26 +22,12 @@ int packed_bits(TensorType type) {
   return type == TensorType::INT4 || type == TensorType::UINT4 ? 4 : 0;
 }
 
-/// `count` narrow integers, packed from each byte's low end, in a byte each.
-Tensor unpack_integers(std::span<const std::byte> bytes, int bits, DType dtype, std::int64_t count) {
-  const int per_byte = 8 / bits;
-  require(std::ssize(bytes) * per_byte >= count, "{} bytes cannot hold {} numbers of {} bits", bytes.size(),
-          count, bits);
-  const int sign_bit = dtype == DType::i8 ? 1 << (bits - 1) : 0;
-  Tensor unpacked(dtype, {count});
-  for (std::int64_t i = 0; i < count; ++i) {
-    const int field = std::to_integer<int>(bytes[i / per_byte] >> (i % per_byte * bits)) & ((1 << bits) - 1);
-    unpacked.data()[i] = static_cast<std::byte>((field ^ sign_bit) - sign_bit);
-  }
-  return unpacked;
-}
-
 /// The first `count` elements of the tensor's buffer.
 Tensor stored_elements(const TensorEntry& tensor, std::int64_t count) {
   const DType dtype = dtype_of(tensor);
   const std::span<const std::byte> bytes = tensor.data.span;
   if (const int bits = packed_bits(tensor.def->type()); bits != 0) {
-    return unpack_integers(bytes, bits, dtype, count);
+    return unpack_integers(bytes, bits, dtype, {count});
   }
   // Some converters pad their buffers.
   const std::size_t used = std::min(bytes.size(), static_cast<std::size_t>(count) * size_of(dtype));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "import/common/movement.h"
@@ -66,13 +67,9 @@ struct Input {
 class UffModel final : public Model {
  public:
   explicit UffModel(const Bytes& content) : nodes_(parse_meta_graph(content)), wiring_(nodes_, {}) {
-    std::vector<std::vector<int>> readers(nodes_.size());
-    std::map<std::pair<std::size_t, std::string>, std::string>
-        marked;  // in the order of MarkOutput's numbers
+    // In the order of MarkOutput's numbers.
+    std::map<std::pair<std::size_t, std::string>, std::string> marked;
     for (int node = 0; node < wiring_.size(); ++node) {
-      for (const Edge input : wiring_.inputs(node)) {
-        readers[input.node].push_back(node);
-      }
       if (nodes_[node].operation == "MarkOutput") {
         marked[{nodes_[node].name.size(), nodes_[node].name}] = nodes_[wiring_.input(node, 0).node].name;
       }
@@ -80,9 +77,11 @@ class UffModel final : public Model {
     for (const auto& entry : marked) {
       outputs_.push_back(entry.second);
     }
+    const std::vector<std::optional<Channels>> awaited = awaited_channels();
     for (int node = 0; node < wiring_.size(); ++node) {
       if (nodes_[node].operation == "Input") {
-        inputs_[node] = {own_shape(nodes_[node]), is_channels_last(node, readers)};
+        // A graph that says nothing has TensorFlow's usual layout.
+        inputs_[node] = {own_shape(nodes_[node]), awaited[node] != Channels::first};
       }
     }
   }
@@ -119,27 +118,31 @@ class UffModel final : public Model {
                : std::nullopt;
   }
 
-  /// What the nearest node with a layout says. A graph that says nothing has TensorFlow's usual one, and a
-  /// graph that first transposes its input has arranged for that itself.
-  bool is_channels_last(int input, const std::vector<std::vector<int>>& readers) const {
-    std::vector<int> queue = {input};
-    std::vector<bool> is_queued(nodes_.size());
-    for (std::size_t i = 0; i < queue.size(); ++i) {
-      const NodeDef& node = nodes_[queue[i]];
-      if (const std::optional<Channels> channels = stated_channels(node)) {
-        return *channels == Channels::last;
+  /// For each node, what the nearest node after it with a layout says, or the first of the nearest. A graph
+  /// that first transposes its input has arranged for that itself.
+  std::vector<std::optional<Channels>> awaited_channels() const {
+    std::vector<std::optional<Channels>> awaited(nodes_.size());
+    std::set<int> reached;
+    for (int node = 0; node < wiring_.size(); ++node) {
+      awaited[node] = stated_channels(nodes_[node]);
+      if (!awaited[node] && nodes_[node].operation == "Transpose") {
+        awaited[node] = Channels::first;
       }
-      if (node.operation == "Transpose") {
-        return false;
+      if (awaited[node]) {
+        reached.insert(node);
       }
-      for (const int reader : readers[queue[i]]) {
-        if (!is_queued[reader]) {
-          is_queued[reader] = true;
-          queue.push_back(reader);
+    }
+    while (!reached.empty()) {
+      for (const int reader : std::exchange(reached, {})) {
+        for (const Edge input : wiring_.inputs(reader)) {
+          if (!awaited[input.node]) {
+            awaited[input.node] = awaited[reader];
+            reached.insert(input.node);
+          }
         }
       }
     }
-    return true;
+    return awaited;
   }
 
   const std::vector<std::string>& output_names(const ImportRequest& request) const {

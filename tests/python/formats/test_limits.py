@@ -5,6 +5,7 @@ import re
 import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -22,6 +23,16 @@ def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 
 
+@contextmanager
+def spare_memory(size):
+    usual = strop.memory_limit()
+    strop.set_memory_limit(strop.memory_in_use() + size)
+    try:
+        yield
+    finally:
+        strop.set_memory_limit(usual)
+
+
 def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
@@ -32,6 +43,9 @@ def field(number, content):
         return varint(number << 3) + varint(content)
     content = content.encode() if isinstance(content, str) else content
     return varint(number << 3 | 2) + varint(len(content)) + content
+
+
+ONE_ELEMENT = field(5, field(1, "shape") + field(2, field(7, field(2, field(1, 1)))))
 
 
 def onnx_file(graph):
@@ -70,8 +84,7 @@ def graph_def_doubling_calls():
         nodes = field(3, node_def("t", callee, "a")) + field(3, node_def("u", callee, "t"))
         return field(1, field(1, signature) + nodes + field(4, field(1, "b") + field(2, "u")))
 
-    one_element = field(5, field(1, "shape") + field(2, field(7, field(2, field(1, 1)))))
-    nodes = field(1, node_def("x", "Placeholder") + one_element) + field(1, node_def("y", "f0", "x"))
+    nodes = field(1, node_def("x", "Placeholder") + ONE_ELEMENT) + field(1, node_def("y", "f0", "x"))
     return nodes + field(2, b"".join(map(function, range(41))))
 
 
@@ -159,16 +172,35 @@ def test_what_folding_leaves_is_computed_by_the_run(tmp_path):
 
 def test_the_memory_limit_counts_what_is_held_and_can_be_changed(tmp_path):
     model, feeds = one_node("Expand", 17, floats(1), constant([10_000_000]))
-    engine, usual = load(model, tmp_path), strop.memory_limit()
-    strop.set_memory_limit(strop.memory_in_use() + 100_000_000)
-    try:
+    engine = load(model, tmp_path)
+    with spare_memory(100_000_000):
         held = [engine.run(feeds), engine.run(feeds)]
         with pytest.raises(strop.Error, match=r"out of memory: 40\.0 MB more are needed"):
             engine.run(feeds)
         held.clear()
         assert engine.run(feeds)["y0"].shape == (10_000_000,)
-    finally:
-        strop.set_memory_limit(usual)
+
+
+def test_the_states_of_a_tensor_list_count_towards_the_memory_limit():
+    def typed(attribute, number):
+        return field(5, field(1, attribute) + field(2, field(6, number)))
+
+    nodes = [
+        node_def("x", "Placeholder") + typed("dtype", 3) + ONE_ELEMENT,
+        node_def("list0", "EmptyTensorList", "x", "x") + typed("element_dtype", 3),
+        *(node_def(f"list{i + 1}", "TensorListSetItem", f"list{i}", "x", "x") for i in range(5000)),
+        node_def("y", "TensorListLength", "list5000"),
+    ]
+    with spare_memory(50_000_000), pytest.raises(strop.Error, match=r"TensorListSetItem.*out of memory"):
+        strop.load(b"".join(field(1, node) for node in nodes), cache=False)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_a_window_may_dwarf_its_image(dtype, tmp_path):
+    size = 2**31 - 1
+    image = np.arange(12).reshape(1, 1, 3, 4).astype(dtype)
+    model, feeds = one_node("MaxPool", 17, image, kernel_shape=[size, 2], pads=[size - 2, 0, 0, 0])
+    assert load(model, tmp_path).run(feeds)["y0"].tolist() == [[[[5, 6, 7], [9, 10, 11]]]]
 
 
 def test_the_environment_sets_the_memory_limit():
