@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "passes/axes.h"
 #include "passes/query.h"
@@ -119,25 +120,102 @@ Patch average_before_mixing(Node& node, Builder& builder) {
   return bias != nullptr ? reapplied(builder, *bias, mixed) : mixed;
 }
 
-/// So does enlarging an image. Element-wise work joins in where the enlargement only repeats pixels.
+/// The Resize that gives `x` for one use, if it adds pixels and leaves the channels as they are.
+const Node* enlargement_of(const Value* x) {
+  const Node* source = exclusively_produced_by<op::Resize>(x);
+  if (source == nullptr || estimated_size(x) <= estimated_size(source->inputs[0])) {
+    return nullptr;
+  }
+  const op::Resize& resize = *source->as<op::Resize>();
+  const op::ResizeAxis& channels = resize.axes.back();
+  const bool keeps_channels = resize.coordinates != op::Coordinates::crop &&
+                              resize.coordinates != op::Coordinates::tf_half_pixel_for_nearest &&
+                              channels.size == source->inputs[0]->shape.back() &&
+                              (channels.scale == 0 || channels.scale == 1);
+  return keeps_channels ? source : nullptr;
+}
+
+/// Enlarges `x`, whatever its channels, as that node enlarges its own input.
+Value* enlarged_like(const Node& enlargement, Value* x, Builder& builder) {
+  op::Resize resize = *enlargement.as<op::Resize>();
+  resize.axes.back().size = x->shape.back();
+  return builder.emit(resize, {x});
+}
+
+/// Enlarging an image commutes with mixing channels too. Element-wise work joins in where the enlargement
+/// only repeats pixels.
 Patch mix_before_enlarging(Node& node, Builder& builder) {
-  const Node* source = node.inputs.empty() ? nullptr : exclusively_produced_by<op::Resize>(node.inputs[0]);
-  if (source == nullptr || estimated_size(source->output()) <= estimated_size(source->inputs[0])) {
+  const Node* source = node.inputs.empty() ? nullptr : enlargement_of(node.inputs[0]);
+  if (source == nullptr) {
     return {};
   }
-  op::Resize resize = *source->as<op::Resize>();
-  op::ResizeAxis& channels = resize.axes.back();
-  if (resize.coordinates == op::Coordinates::crop ||
-      resize.coordinates == op::Coordinates::tf_half_pixel_for_nearest ||
-      channels.size != source->inputs[0]->shape.back() || (channels.scale != 0 && channels.scale != 1)) {
-    return {};
-  }
-  const bool repeats = resize.interpolation == op::Interpolation::nearest && works_per_channel(&node);
+  const bool repeats =
+      source->as<op::Resize>()->interpolation == op::Interpolation::nearest && works_per_channel(&node);
   if (!mixes_only_channels(&node) && !adds_bias(&node) && !repeats) {
     return {};
   }
-  channels.size = node.output()->shape.back();
-  return builder.emit(resize, {reapplied(builder, node, source->inputs[0])});
+  return enlarged_like(*source, reapplied(builder, node, source->inputs[0]), builder);
+}
+
+/// Whether mixing a part into so many channels while it is small saves more than the layers that it adds.
+bool is_worth_mixing_apart(const Value* part, std::int64_t outputs) {
+  constexpr std::int64_t kFewestChannels = 32;
+  const Node* source = enlargement_of(part);
+  return source != nullptr && part->shape.back().is_constant() &&
+         part->shape.back().value() >= std::max(kFewestChannels, outputs / 2) &&
+         estimated_size(part) >= 2 * estimated_size(source->inputs[0]);
+}
+
+/// The Concat of channels that the node mixes, if nothing else needs it whole.
+const Node* concat_mixed_by(const Node& node) {
+  constexpr std::size_t kMostUsers = 4;
+  const auto mixes_all = [](const Node* user) {
+    return mixes_only_channels(user) && groups_of(user->op) == 1 && is_cheap_to_copy(user->inputs[1]);
+  };
+  const Node* concat = mixes_all(&node) ? produced_by<op::Concat>(node.inputs[0]) : nullptr;
+  if (concat == nullptr) {
+    return nullptr;
+  }
+  const Value& joined = *concat->output();
+  const auto has_fixed_channels = [](const Value* part) { return part->shape.back().is_constant(); };
+  const bool suits = concat->as<op::Concat>()->axis == joined.rank() - 1 && joined.exports == 0 &&
+                     joined.users.size() <= kMostUsers && std::ranges::all_of(joined.users, mixes_all) &&
+                     std::ranges::all_of(concat->inputs, has_fixed_channels);
+  return suits ? concat : nullptr;
+}
+
+/// A mix of joined channels is a sum of mixes, one for each part. In a feature pyramid some parts are
+/// enlarged, and those are mixed first.
+Patch mix_parts_before_enlarging(Node& node, Builder& builder) {
+  const Node* concat = concat_mixed_by(node);
+  const auto is_apart = [&](const Value* part) {
+    return is_worth_mixing_apart(part, node.output()->shape.back().value());
+  };
+  if (concat == nullptr || std::ranges::none_of(concat->inputs, is_apart)) {
+    return {};
+  }
+  const int channel_axis = has_transposed_weights(node.op) ? -1 : -2;
+  std::vector<Value*> terms;
+  std::vector<Value*> rest;
+  std::vector<Value*> weights_of_rest;
+  Dim first_channel = 0;
+  for (Value* part : concat->inputs) {
+    Value* weights = builder.slice(node.inputs[1], channel_axis, first_channel, part->shape.back());
+    first_channel = first_channel + part->shape.back();
+    if (is_apart(part)) {
+      const Node& source = *part->producer;
+      terms.push_back(enlarged_like(source, builder.emit(node.op, {source.inputs[0], weights}), builder));
+    } else {
+      rest.push_back(part);
+      weights_of_rest.push_back(weights);
+    }
+  }
+  if (!rest.empty()) {
+    terms.push_back(
+        builder.emit(node.op, {builder.concat(rest, -1), builder.concat(weights_of_rest, channel_axis)}));
+  }
+  return std::accumulate(terms.rbegin() + 1, terms.rend(), terms.back(),
+                         [&](Value* sum, Value* term) { return builder.add(sum, term); });
 }
 
 }  // namespace
@@ -151,6 +229,7 @@ Rules pooling_rules() {
       {"bound before pooling", bound_before_pooling},
       {"average before mixing channels", average_before_mixing},
       {"mix channels before enlarging", mix_before_enlarging},
+      {"mix a concat's parts before enlarging", mix_parts_before_enlarging},
   };
 }
 

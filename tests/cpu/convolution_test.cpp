@@ -10,7 +10,8 @@ namespace {
 struct WindowLimits {
   int most_axes = 3;
   std::vector<std::int64_t> sizes = {1, 1, 2, 3, 3, 4, 5, 7};
-  double irregular = 0.3;  ///< the chance of a stride, and of a dilation
+  double strided = 0.3;  ///< the chance of a stride
+  double dilated = strided / 2;
 };
 
 /// A random window and an input that it fits, without the channels.
@@ -21,8 +22,8 @@ std::pair<Window, Shape> random_window(RandomCase& test, const WindowLimits& lim
   Shape shape = {test.one_of({1, 1, 2, 3})};
   for (std::int64_t axis = 0; axis < axes; ++axis) {
     WindowAxis next = {.size = std::min<std::int64_t>(test.one_of(limits.sizes), axes == 3 ? 3 : 99),
-                       .stride = test.chance(limits.irregular) ? test.between(2, 3) : 1,
-                       .dilation = test.chance(limits.irregular / 2) ? test.between(2, 3) : 1};
+                       .stride = test.chance(limits.strided) ? test.between(2, 3) : 1,
+                       .dilation = test.chance(limits.dilated) ? test.between(2, 3) : 1};
     next = square && axis > 0 ? window.front() : next;
     const std::int64_t span = (next.size - 1) * next.dilation + 1;
     const std::int64_t most_pad = transposed ? (span - 1) / 2 : span - 1;
@@ -68,18 +69,28 @@ TEST(Convolution, DirectInScaledIntegers) {
   check_16_bit_tactics({"direct_int16"}, 120, any_convolution, 1e-3);
 }
 
+/// Some are strided and deep, which few forms need; some have groups, three axes or much dilation.
 void tiled_convolution(RandomCase& test) {
+  if (test.chance(0.1)) {
+    add_convolution(test, {2, {3, 4}, 1, 0}, 1, test.between(24, 40), test.between(64, 100));
+    return;
+  }
+  if (test.chance(0.4)) {
+    add_convolution(test, {3, {1, 2, 3, 3, 3, 3, 4, 5}, 0.2, 0.4}, test.one_of({1, 1, 2, 3}),
+                    test.one_of({3, 8, 16, 21}), test.one_of({8, 16, 19, 64}));
+    return;
+  }
   const bool wide = test.chance(0.4);
   add_convolution(test, {2, {1, 2, 3, 3, 3, 4, 5, 7, 9}, 0.25}, 1, test.between(2, wide ? 40 : 20),
                   wide ? test.between(48, 140) : test.between(8, 20));
 }
 
 TEST(Convolution, Winograd) {
-  check_tactics({"winograd"}, 200, tiled_convolution, 4e-5);
+  check_tactics({"winograd"}, 320, tiled_convolution, 4e-5);
 }
 
 TEST(Convolution, WinogradInScaledIntegers) {
-  check_16_bit_tactics({"winograd"}, 200, tiled_convolution, 1e-2);
+  check_16_bit_tactics({"winograd"}, 320, tiled_convolution, 1e-2);
 }
 
 TEST(Convolution, CompactWinograd) {

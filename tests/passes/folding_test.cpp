@@ -137,6 +137,26 @@ TEST_F(Folding, KeepsAnActivationAfterInterpolation) {
               ElementsAre("Conv(add)", "Resize", "(maximum)"));
 }
 
+TEST_F(Folding, MixesTheEnlargedPartsOfAConcatWhileTheyAreSmall) {
+  const Dim batch = x_->shape[0];
+  const auto enlarged = [&](std::int64_t side, op::Interpolation interpolation) {
+    return net_.emit(op::Resize{{{batch}, {7}, {7}, {32}}, interpolation},
+                     {net_.input({batch, side, side, 32})});
+  };
+  Value* y = net_.concat({x_, enlarged(3, op::Interpolation::nearest), net_.input({batch, 7, 7, 5}),
+                          enlarged(2, op::Interpolation::linear)},
+                         3);
+  EXPECT_THAT(layers_of_output(net_.relu(net_.biased(net_.conv(y, 6)))),
+              testing::UnorderedElementsAre("Conv", "Resize", "Conv", "Resize", "Concat",
+                                            "Conv(add, add, add, maximum)"));
+}
+
+TEST_F(Folding, KeepsAConcatOfEnlargedPartsThatIsNeededWhole) {
+  Value* small = net_.input({x_->shape[0], 3, 3, 32});
+  Value* y = net_.concat({x_, net_.emit(op::Resize{{{x_->shape[0]}, {7}, {7}, {32}}}, {small})}, 3);
+  EXPECT_THAT(layers_of_output(net_.add(net_.conv(y, 36), y)), ElementsAre("Resize", "Concat", "Conv(add)"));
+}
+
 TEST_F(Folding, ComputesOnlyTheTokenThatIsRead) {
   Value* y = net_.dense(net_.relu(net_.dense(net_.emit(op::Normalize{{3}, 0.1F}, {x_}), 8)), 4);
   EXPECT_THAT(layers_of_output(net_.slice(net_.add(x_, y), 1, 6, 1)),

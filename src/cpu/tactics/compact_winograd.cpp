@@ -121,9 +121,9 @@ std::optional<WinogradShape> compact_shape(const Problem& problem) {
   const auto is_plain = [](const SlidingAxis& axis) {
     return axis.size == 3 && axis.span == 3 && axis.input_step == 1;
   };
-  const bool suits = shape && problem.node.as<op::Conv>() != nullptr &&
-                     shape->geometry.channels >= 2 * kChunk && is_plain(shape->geometry.axes[0]) &&
-                     is_plain(shape->geometry.axes[1]);
+  const bool suits = shape && problem.node.as<op::Conv>() != nullptr && shape->geometry.groups == 1 &&
+                     shape->planes.size == 1 && shape->geometry.channels >= 2 * kChunk &&
+                     is_plain(shape->geometry.axes[0]) && is_plain(shape->geometry.axes[1]);
   return suits ? shape : std::nullopt;
 }
 

@@ -61,6 +61,21 @@ bool is_in_proportion(const Window& window, const Shape& input, const Shape& out
   return cells <= kFewCells + kCellsPerPixel * (input_pixels + output_pixels);
 }
 
+SlidingAxis pointwise_axis(std::int64_t size) {
+  return {.input = size, .output = size, .positions = size};
+}
+
+/// A window that slides only within a volume's planes, or only through them, is one over an image.
+void flatten_volume(std::vector<SlidingAxis>& axes, std::int64_t& batch) {
+  if (axes.size() == 3 && axes[0].is_pointwise()) {
+    batch *= axes[0].input;
+    axes.erase(axes.begin());
+  } else if (axes.size() == 3 && axes[1].is_pointwise() && axes[2].is_pointwise()) {
+    axes[1] = pointwise_axis(axes[1].input * axes[2].input);
+    axes.pop_back();
+  }
+}
+
 std::optional<Geometry> window_geometry(const Node& node, const Window& window) {
   const Shape input = to_shape(node.inputs[0]->shape);
   const Shape output = to_shape(node.output()->shape);
@@ -68,19 +83,21 @@ std::optional<Geometry> window_geometry(const Node& node, const Window& window) 
     return std::nullopt;
   }
   const std::int64_t groups = node.as<op::Pool>() != nullptr ? output.back() : groups_of(node.op);
-  Geometry geometry = {input.front(), input.back(), output.back(), groups, 0};
+  Geometry geometry = {input.front(), input.back(), output.back(), groups};
   const auto make_axis = node.as<op::ConvTranspose>() != nullptr ? transposed_axis : forward_axis;
+  std::vector<SlidingAxis> axes;
   for (std::size_t i = 0; i < window.size(); ++i) {
-    const SlidingAxis axis = make_axis(window[i], input[i + 1], output[i + 1]);
-    if (axis.input == 1 && axis.is_pointwise()) {
-      continue;
+    if (SlidingAxis axis = make_axis(window[i], input[i + 1], output[i + 1]);
+        axis.input > 1 || !axis.is_pointwise()) {
+      axes.push_back(std::move(axis));
     }
-    if (geometry.rank == std::ssize(geometry.axes)) {
-      return std::nullopt;
-    }
-    geometry.axes[geometry.rank++] = axis;
   }
-  geometry.rank = std::max(geometry.rank, 1);
+  flatten_volume(axes, geometry.batch);
+  if (axes.size() > geometry.axes.size()) {
+    return std::nullopt;
+  }
+  std::ranges::move(axes, geometry.axes.begin());
+  geometry.rank = std::max(static_cast<int>(axes.size()), 1);
   return geometry;
 }
 
@@ -92,7 +109,7 @@ std::optional<Geometry> matrix_geometry(const Node& node) {
   }
   Geometry geometry = {.channels = left.back(), .outputs = outputs};
   const auto add_axis = [&](int index, std::int64_t size) {
-    geometry.axes[index] = {.input = size, .output = size, .positions = size};
+    geometry.axes[index] = pointwise_axis(size);
     geometry.rank = index + 1;
   };
   const std::int64_t rows = element_count(left) / left.back();

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <memory>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "cpu/tactics/multiplier.h"
@@ -35,11 +36,12 @@ struct TileBlocking {
 
   TileBlocking(const WinogradShape& shape, Method method, const Machine& machine) {
     const ProductKernels& product = kernels<ProductKernels>(machine.isa);
-    const std::int64_t outputs = round_up(shape.geometry.outputs, machine.lanes());
+    const std::int64_t outputs = round_up(shape.group_outputs(), machine.lanes());
     // Other methods prepare their rows again for each slab, so theirs are wider.
     const std::int64_t panels = method == Method::panels ? 1 : 2;
     slab_width = std::min(outputs, panels * product.panel_vectors * machine.lanes());
-    packed_bytes = shape.points() * shape.depth() * outputs * shape.output_phases() * weight_bytes(method);
+    const std::int64_t matrices = shape.geometry.groups * shape.output_phases() * shape.points();
+    packed_bytes = matrices * shape.depth() * outputs * weight_bytes(method);
 
     // Weights that stay in cache cost nothing to read again, so blocks can be small.
     const bool weights_stay = packed_bytes <= machine.l2_bytes / 2;
@@ -53,10 +55,10 @@ struct TileBlocking {
     tiles = std::min(round_up(std::max(fitting, fewest), product.tile_rows), shape.tiles());
 
     const std::int64_t rows_crossed = ceil_div(tiles, shape.across.tiles);
-    const std::int64_t images_crossed = ceil_div(tiles, shape.tiles_per_image());
+    const std::int64_t sheets_crossed = ceil_div(tiles, shape.tiles_per_sheet());
     const std::int64_t input_tiles =
         tiles + (rows_crossed + 1) * (shape.across.chunks - 1) +
-        (images_crossed + 1) * (shape.down.chunks - 1) * shape.across.input_tiles();
+        (sheets_crossed + 1) * (shape.down.chunks - 1) * shape.across.input_tiles();
     input_stride = odd_pitch(input_tiles * shape.tile_channels(), kFloatsPerLine);
     product_stride = odd_pitch(tiles * slab_width, kFloatsPerLine);
     scratch_bytes = shape.points() * (input_stride + product_stride) * sizeof(float) +
@@ -84,19 +86,22 @@ class WinogradConvolution {
   WinogradConvolution(Job& job, const WinogradShape& shape, const WinogradForm& form, Method method)
       : shape_(shape), transforms_(job, shape, form), blocking_(shape, method, job.machine) {
     const std::int64_t lanes = job.machine.lanes();
-    const Items outputs = {shape.geometry.outputs, lanes};
+    const Items outputs = {shape.group_outputs(), lanes};
     std::int64_t floats = 0;
-    for_each_block(outputs.granules(), blocking_.slab_width / lanes, [&](Range vectors) {
-      const std::int64_t width = vectors.size() * lanes;
-      slabs_.push_back(
-          {outputs.in(vectors), width, floats,
-           Multiplier::make(method, chunk_segments(shape), width, blocking_.tiles, job.machine)});
-      floats += shape.output_phases() * shape.points() * slabs_.back().multiplier->packed_floats();
-    });
+    for (std::int64_t group = 0; group < shape.geometry.groups; ++group) {
+      for_each_block(outputs.granules(), blocking_.slab_width / lanes, [&](Range vectors) {
+        const std::int64_t width = vectors.size() * lanes;
+        slabs_.push_back(
+            {group, shifted(outputs.in(vectors), group * outputs.count), width, floats,
+             Multiplier::make(method, chunk_segments(shape), width, blocking_.tiles, job.machine)});
+        floats += shape.output_phases() * shape.points() * slabs_.back().multiplier->packed_floats();
+      });
+    }
     weights_ = job.pack(family_name(form) + suffix_of(method) + shape.geometry.tap_pattern(), floats,
                         [&](float* packed) { pack(weight_matrix(job.node), packed); });
   }
 
+  const WinogradTransforms& transforms() const { return transforms_; }
   const TileBlocking& blocking() const { return blocking_; }
   std::int64_t slab_count() const { return std::ssize(slabs_); }
 
@@ -109,8 +114,10 @@ class WinogradConvolution {
   }
 
  private:
-  /// Some outputs. Their weights are a matrix for each output phase and point, in the order of use.
+  /// Some outputs of a group. Their weights are a matrix for each output phase and point, in the order of
+  /// use.
   struct Slab {
+    std::int64_t group = 0;
     Range columns;
     std::int64_t width = 0;
     std::int64_t first_float = 0;
@@ -136,9 +143,6 @@ class WinogradConvolution {
     float* const products = inputs + shape_.points() * blocking_.input_stride;
     auto* const scratch = reinterpret_cast<float*>(frame.scratch + blocking_.scratch_bytes);
     const Range input_tiles = shape_.input_tiles_of(tiles);
-    transforms_.input(input_tiles, {0, shape_.geometry.channels},
-                      {inputs, blocking_.input_stride, shape_.tile_channels()}, frame);
-
     Product product = {.rows = tiles.size(), .a_stride = shape_.tile_channels()};
     if (shape_.input_tile_of(tiles.end - 1) - input_tiles.begin >= tiles.size()) {
       auto* offsets = reinterpret_cast<std::int64_t*>(products + shape_.points() * blocking_.product_stride);
@@ -149,7 +153,13 @@ class WinogradConvolution {
     }
 
     const float* packed = weights_ + slabs_[slabs.begin].first_float;
+    std::int64_t transformed_group = -1;
     for (const Slab& slab : std::span(slabs_).subspan(slabs.begin, slabs.size())) {
+      if (std::exchange(transformed_group, slab.group) != slab.group) {
+        const std::int64_t channels = shape_.group_channels();
+        transforms_.input(input_tiles, shifted({0, channels}, slab.group * channels),
+                          {inputs, blocking_.input_stride, shape_.tile_channels()}, frame);
+      }
       const Multiplier& multiplier = *slab.multiplier;
       product.c_stride = slab.width;
       for (std::int64_t phase = 0; phase < shape_.output_phases(); ++phase) {
@@ -182,10 +192,11 @@ Cost winograd_cost(const Problem& problem, const WinogradShape& shape, Method me
   const TileBlocking blocking(shape, method, machine);
   const auto blocks = static_cast<double>(ceil_div(shape.tiles(), blocking.tiles));
   const double tiles = static_cast<double>(shape.tiles()) / blocks;
-  const std::int64_t slabs = ceil_div(shape.geometry.outputs, blocking.slab_width);
-  const double products = static_cast<double>(slabs * shape.points() * shape.output_phases()) *
-                          product_seconds(method, tiles, shape.depth(), shape.down.chunks,
-                                          ceil_div(shape.geometry.outputs, slabs), machine);
+  const std::int64_t slabs = ceil_div(shape.group_outputs(), blocking.slab_width);
+  const double products =
+      static_cast<double>(shape.geometry.groups * slabs * shape.points() * shape.output_phases()) *
+      product_seconds(method, tiles, shape.depth(), shape.down.chunks, ceil_div(shape.group_outputs(), slabs),
+                      machine);
   const auto bytes = static_cast<double>(blocking.packed_bytes);
   const double first =
       overlapped_seconds(products, machine.seconds_to_stream(bytes, std::max(bytes, problem.model_bytes)));
@@ -209,7 +220,9 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method) {
     convolution->run(tiles, slabs, frame);
   };
   Step step = grid.step(body, convolution->scratch_bytes());
-  step.bands = shape.geometry.bands(shape.down.chunks * form.down.taps * shape.geometry.axes[0].input_step);
+  if (shape.has_whole_images()) {
+    step.bands = shape.geometry.bands(shape.down.chunks * form.down.taps * shape.geometry.axes[0].input_step);
+  }
   if (step.bands) {
     step.bands->granule = form.down.outputs;
     step.bands->efficient_rows = ceil_div(blocking.tiles * 2 / 3, shape.across.tiles) * form.down.outputs;
@@ -219,12 +232,13 @@ void prepare_winograd(Job& job, const WinogradForm& form, Method method) {
     };
   }
   job.steps.push_back(std::move(step));
+  convolution->transforms().add_last_step(job);
 }
 
 Tactic winograd_tactic(const WinogradForm& form, Method chosen) {
   const auto assess = [&form](const Problem& problem, Method method) -> std::optional<Cost> {
     const std::optional<WinogradShape> shape = WinogradShape::of(problem.node, form);
-    if (!shape || !is_worthwhile(method, shape->depth(), shape->geometry.outputs, problem.machine)) {
+    if (!shape || !is_worthwhile(method, shape->depth(), shape->group_outputs(), problem.machine)) {
       return std::nullopt;
     }
     return winograd_cost(problem, *shape, method);

@@ -1,5 +1,7 @@
 #include "cpu/tactics/winograd_shape.h"
 
+#include <utility>
+
 #include "base/arithmetic.h"
 
 namespace strop::cpu {
@@ -9,14 +11,32 @@ namespace {
 constexpr std::int64_t kFewestChannels = 8;
 
 std::optional<TiledAxis> tile_axis(const SlidingAxis& axis, const ToomCook& form) {
-  const std::int64_t taps = ceil_div(axis.span, axis.input_step);
+  const bool interleaves = axis.input_step == 1 && axis.output_step() == 1 && axis.size > 1;
+  const std::int64_t dilation = interleaves ? (axis.span - 1) / (axis.size - 1) : 1;
+  const std::int64_t span = interleaves ? axis.size : axis.span;
+  const std::int64_t taps = ceil_div(span, axis.input_step);
   const std::int64_t chunks = ceil_div(taps, form.taps);
   const bool saves = form.points() == 1 || chunks * form.points() < taps * form.outputs;
-  if (!saves || (chunks > 1 && form.outputs != form.taps) || axis.span > 2 * axis.size) {
+  if (!saves || (chunks > 1 && form.outputs != form.taps) || span > 2 * axis.size) {
     return std::nullopt;
   }
-  return TiledAxis{form, std::min(axis.input_step, axis.span), axis.output_step(), chunks,
-                   ceil_div(axis.positions, form.outputs)};
+  return TiledAxis{.form = form,
+                   .input_phases = std::min(axis.input_step, span),
+                   .output_phases = axis.output_step(),
+                   .chunks = chunks,
+                   .dilation = dilation,
+                   .interleaved = std::min(dilation, axis.positions),
+                   .tiles = ceil_div(axis.positions, dilation * form.outputs)};
+}
+
+/// Takes the first of three axes out of the geometry. Of fewer, it gives an idle one.
+SlidingAxis take_planes(Geometry& geometry) {
+  if (geometry.rank < 3) {
+    return {};
+  }
+  std::ranges::rotate(geometry.axes, geometry.axes.begin() + 1);
+  geometry.rank = 2;
+  return std::exchange(geometry.axes.back(), {});
 }
 
 /// What a weight along an axis contributes to a point, within one chunk and pair of phases.
@@ -25,12 +45,13 @@ struct Contribution {
   float factor = 0;
 };
 
-std::vector<Contribution> contributions(const SlidingAxis& axis, const ToomCook& form,
+std::vector<Contribution> contributions(const SlidingAxis& axis, const TiledAxis& tiled,
                                         std::int64_t output_phase, std::int64_t input_phase,
                                         std::int64_t chunk, int point) {
+  const ToomCook& form = tiled.form;
   std::vector<Contribution> result;
   for (const Tap& tap : axis.phases[output_phase]) {
-    const std::int64_t position = tap.offset / axis.input_step;
+    const std::int64_t position = tap.offset / (axis.input_step * tiled.dilation);
     if (tap.offset % axis.input_step == input_phase && position / form.taps == chunk) {
       const double factor = form.weight_factor(point, static_cast<int>(position % form.taps));
       if (factor != 0) {
@@ -64,16 +85,17 @@ std::optional<WinogradShape> WinogradShape::of(const Node& node, const WinogradF
   if (!known) {
     return std::nullopt;
   }
-  const Geometry& geometry = *known;
+  Geometry geometry = *known;
+  const SlidingAxis planes = take_planes(geometry);
   const std::optional<TiledAxis> down = tile_axis(geometry.axes[0], form.down);
   const std::optional<TiledAxis> across = tile_axis(geometry.axes[1], form.across);
-  if (!down || !across || geometry.rank > 2 || geometry.groups > 1) {
+  if (!down || !across || planes.output_step() > 1) {
     return std::nullopt;
   }
-  const WinogradShape shape = {geometry, *down, *across};
+  const WinogradShape shape = {geometry, planes, *down, *across};
   // A tile's outputs share their rounding errors, and in raw sound a quiet frame may follow a far louder one.
   const bool reads_sound = geometry.rank == 1 && geometry.channels <= 2;
-  if (reads_sound || shape.depth() < kFewestChannels || geometry.outputs < kFewestChannels) {
+  if (reads_sound || shape.depth() < kFewestChannels || shape.group_outputs() < kFewestChannels) {
     return std::nullopt;
   }
   return shape;
@@ -101,27 +123,31 @@ Range WinogradShape::input_tiles_of(Range tiles) const {
 void WinogradShape::transform_weights(const MatrixView& weights, std::int64_t output_phase, Range columns,
                                       std::int64_t width,
                                       const std::function<void(const MatrixView&)>& use) const {
-  const std::int64_t block = geometry.channels * width;
-  std::vector<float> taps(geometry.taps() * block);
-  pack_block(weights, {0, geometry.taps() * geometry.channels}, columns, width, taps.data());
+  const std::int64_t block = group_channels() * width;
+  const std::int64_t all_taps = planes.size * geometry.taps();
+  std::vector<float> taps(all_taps * block);
+  pack_block(weights, {0, all_taps * group_channels()}, columns, width, taps.data());
 
   const std::array<std::int64_t, 3> phase = geometry.phase(output_phase);
+  const std::int64_t phases_in_plane = down.input_phases * across.input_phases;
   std::vector<float> transformed(depth() * width);
   for (int point = 0; point < points(); ++point) {
     float* to = transformed.data();
     for (std::int64_t chunk = 0; chunk < down.chunks * across.chunks; ++chunk) {
       for (std::int64_t input_phase = 0; input_phase < input_phases(); ++input_phase, to += block) {
-        const auto rows =
-            contributions(geometry.axes[0], down.form, phase[0], input_phase / across.input_phases,
-                          chunk / across.chunks, point / across.form.points());
+        const float* plane =
+            &taps[planes.phases[0][input_phase / phases_in_plane].index * geometry.taps() * block];
+        const auto rows = contributions(geometry.axes[0], down, phase[0],
+                                        input_phase % phases_in_plane / across.input_phases,
+                                        chunk / across.chunks, point / across.form.points());
         const auto cells =
-            contributions(geometry.axes[1], across.form, phase[1], input_phase % across.input_phases,
+            contributions(geometry.axes[1], across, phase[1], input_phase % across.input_phases,
                           chunk % across.chunks, point % across.form.points());
         std::fill_n(to, block, 0.0F);
         for (const Contribution& y : rows) {
           for (const Contribution& x : cells) {
-            add_scaled(&taps[(y.index * geometry.axes[1].size + x.index) * block], y.factor * x.factor, block,
-                       to);
+            add_scaled(plane + (y.index * geometry.axes[1].size + x.index) * block, y.factor * x.factor,
+                       block, to);
           }
         }
       }
