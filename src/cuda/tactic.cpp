@@ -95,10 +95,4 @@ DType storage_of(Precision precision) {
   }
 }
 
-Axes axis_range(int first, int count) {
-  Axes axes(count);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 }  // namespace strop::cuda

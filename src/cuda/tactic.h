@@ -8,6 +8,7 @@
 
 #include "cuda/chip.h"
 #include "cuda/outline.h"
+#include "graph/permutation.h"
 #include "plan/layout.h"
 #include "plan/precision.h"
 
@@ -125,8 +126,5 @@ DType storage_of(Precision precision);
 inline std::int64_t elements_in(std::int64_t bytes, DType dtype) {
   return bytes / static_cast<std::int64_t>(size_of(dtype));
 }
-
-/// 0, 1, ..., count - 1, each plus `first`.
-Axes axis_range(int first, int count);
 
 }  // namespace strop::cuda

@@ -16,6 +16,7 @@ static_assert(kFunctionNames.back() == "multiply_add");
 }  // namespace
 
 int arity(Function function) {
+  static_assert(kFunctionNames.back() == "multiply_add", "a later function needs its arity here");
   if (function < Function::add) {
     return 1;
   }

@@ -1,5 +1,7 @@
 #include "graph/query.h"
 
+#include <cstdlib>
+
 #include "base/convert.h"
 #include "graph/operands.h"
 
@@ -45,6 +47,24 @@ const Window* window_of(const Op& op) {
     return nullptr;
   };
   return std::visit(window, op);
+}
+
+bool has_proportionate_window(const Node& node) {
+  constexpr double kFewCells = 1 << 22;
+  constexpr double kCellsPerPixel = 64;
+  const Window& window = *window_of(node.op);
+  double cells = 1;
+  double input_pixels = 1;
+  double output_pixels = 1;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    const std::int64_t input = node.inputs[0]->shape[i + 1].value();
+    const std::int64_t pads = std::abs(axis.pad_before.value()) + std::abs(axis.pad_after.value());
+    cells *= static_cast<double>(input + pads + (span_of(axis) - 1) + (axis.stride - 1));
+    input_pixels *= static_cast<double>(input);
+    output_pixels *= static_cast<double>(node.output()->shape[i + 1].value());
+  }
+  return cells <= kFewCells + kCellsPerPixel * (input_pixels + output_pixels);
 }
 
 std::int64_t groups_of(const Op& op) {

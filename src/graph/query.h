@@ -35,6 +35,11 @@ bool has_transposed_weights(const Op& op);
 /// The window of a convolution of any kind, or of a pooling; null for other operators.
 const Window* window_of(const Op& op);
 
+/// Whether a node of fixed shapes has a window, strides and pads in proportion to its tensors. Tactics list a
+/// window's taps and copy the input with its padding, which a model can make vast; the reference visits only
+/// the taps that fall on the input.
+bool has_proportionate_window(const Node& node);
+
 /// The groups of a convolution of any kind; 1 for other operators.
 std::int64_t groups_of(const Op& op);
 

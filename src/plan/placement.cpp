@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
+#include "graph/permutation.h"
+#include "graph/query.h"
+
 namespace strop {
 namespace {
 
-bool is_view(const Node& node) {
-  return node.as<op::Reshape>() != nullptr || node.as<op::Transpose>() != nullptr ||
-         node.as<op::Slice>() != nullptr || node.as<op::Expand>() != nullptr;
-}
-
 bool only_moves(const Node& node) {
-  return is_view(node) || node.as<op::Concat>() != nullptr;
+  return is_view(node.op) || node.as<op::Concat>() != nullptr;
 }
 
 /// The output of a view operator, as a layout over its input.
@@ -37,11 +35,7 @@ std::optional<Layout> view_of(const Node& node, const Layout& input) {
 /// Where the input of a Reshape or Transpose must lie for its output to lie at `output`.
 std::optional<Layout> source_of(const Node& node, const Layout& output) {
   if (const auto* transpose = node.as<op::Transpose>()) {
-    Axes inverse(transpose->permutation.size());
-    for (int axis = 0; axis < output.rank(); ++axis) {
-      inverse[transpose->permutation[axis]] = axis;
-    }
-    return output.transposed(inverse);
+    return output.transposed(inverse(transpose->permutation));
   }
   if (node.as<op::Reshape>() != nullptr) {
     return output.reshaped(to_shape(node.inputs[0]->shape));
@@ -157,7 +151,7 @@ class Placer {
     const Value& output = *transpose.output();
     const Layout view = *view_of(transpose, Layout::dense(0, to_shape(transpose.inputs[0]->shape)));
     return !users_can_read(output, view) || std::ranges::any_of(output.users, [&](const Node* user) {
-      return is_view(*user) && !view_of(*user, view);
+      return is_view(user->op) && !view_of(*user, view);
     });
   }
 
@@ -171,7 +165,7 @@ class Placer {
       for (std::size_t i = 0; i < parts.size(); ++i) {
         offer(*node.inputs[i], parts[i]);
       }
-    } else if (is_view(node) &&
+    } else if (is_view(node.op) &&
                (is_placed(output) || (node.as<op::Transpose>() != nullptr && would_be_copied(node)))) {
       if (const std::optional<Layout> source = source_of(node, layout_of(output))) {
         offer(*node.inputs[0], *source);
@@ -200,7 +194,7 @@ class Placer {
 
   void settle(const Node& node) {
     Placed placed = {&node, {}};
-    if (is_view(node)) {
+    if (is_view(node.op)) {
       settle_view(node, placed);
     } else if (node.as<op::Concat>() != nullptr) {
       const std::vector<Layout> parts = parts_of(node, layout_of(*node.output()));

@@ -140,7 +140,7 @@ Value* GpuCase::signal(const Shape& shape) {
   if (chance(0.3)) {
     Shape channels_first = shape;
     std::rotate(channels_first.begin(), channels_first.end() - 1, channels_first.end());
-    Axes permutation = axis_range(1, rank);
+    Axes permutation = axis_range(1, rank + 1);
     permutation.back() = 0;
     return node(op::Transpose{permutation}, {node(negation, {input(noise(channels_first))})});
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/offer_check.h"
+#include "cuda/planner.h"
 
 namespace strop::cuda {
 namespace {
@@ -83,6 +84,16 @@ TEST(GpuTactics, ConvolveAndPool) {
     }
     test.deliver(test.with_epilogue(pool, {image}));
   });
+}
+
+TEST(GpuTactics, LeaveAVastWindowToTheCpu) {
+  constexpr std::int64_t kVast = 2'000'000'000;
+  GpuCase test(1);
+  test.output(op::Pool{op::Pooling::maximum, {{kVast, 1, 1, 0, kVast - 1}}},
+              {test.input(test.noise({1, 4, 8}))});
+  const Chip chip;
+  const PrecisionPolicy policy;
+  EXPECT_TRUE(Planner(test.graph, chip, policy).tasks().empty());
 }
 
 TEST(GpuTactics, MultiplyMatrices) {

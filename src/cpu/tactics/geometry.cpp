@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
-
 #include "base/arithmetic.h"
 #include "cpu/tactic.h"
 #include "graph/query.h"
@@ -43,24 +41,6 @@ SlidingAxis transposed_axis(const WindowAxis& window, std::int64_t input, std::i
   return axis;
 }
 
-/// Tactics list a window's taps and phases, and copy the input with its padding. A model can make those
-/// vastly larger than its tensors. The reference visits only the taps that fall on the input.
-bool is_in_proportion(const Window& window, const Shape& input, const Shape& output) {
-  constexpr double kFewCells = 1 << 22;
-  constexpr double kCellsPerPixel = 64;
-  double cells = 1;
-  double input_pixels = 1;
-  double output_pixels = 1;
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    const std::int64_t pads = std::abs(axis.pad_before.value()) + std::abs(axis.pad_after.value());
-    cells *= static_cast<double>(input[i + 1] + pads + (span_of(axis) - 1) + (axis.stride - 1));
-    input_pixels *= static_cast<double>(input[i + 1]);
-    output_pixels *= static_cast<double>(output[i + 1]);
-  }
-  return cells <= kFewCells + kCellsPerPixel * (input_pixels + output_pixels);
-}
-
 SlidingAxis pointwise_axis(std::int64_t size) {
   return {.input = size, .output = size, .positions = size};
 }
@@ -79,7 +59,7 @@ void flatten_volume(std::vector<SlidingAxis>& axes, std::int64_t& batch) {
 std::optional<Geometry> window_geometry(const Node& node, const Window& window) {
   const Shape input = to_shape(node.inputs[0]->shape);
   const Shape output = to_shape(node.output()->shape);
-  if (!is_in_proportion(window, input, output)) {
+  if (!has_proportionate_window(node)) {
     return std::nullopt;
   }
   const std::int64_t groups = node.as<op::Pool>() != nullptr ? output.back() : groups_of(node.op);

@@ -13,6 +13,7 @@
 #include "cuda/tactics/product.h"
 #include "cuda/tactics/table.h"
 #include "cuda/tactics/weights.h"
+#include "graph/query.h"
 #include "plan/sparsity.h"
 
 namespace strop::cuda {
@@ -22,7 +23,7 @@ constexpr int kDotsThreads = 256;
 
 /// The problem as a product of float matrices, without tensor cores.
 std::shared_ptr<const Product> matrix_product_of(const Problem& problem) {
-  std::optional<Product> product = groups_of(*problem.node) ? std::nullopt : Product::of(problem);
+  std::optional<Product> product = is_matrix_product(problem.node->op) ? Product::of(problem) : std::nullopt;
   if (!product || product->precision == Precision::int8) {
     return nullptr;
   }
@@ -84,7 +85,7 @@ Operand rows_of_weights(Job& job, const Product& product) {
   const Node& node = *product.packed_node;
   return job.packed(
       node, "rows", product.storage(), shape, [&node, shape, dtype = product.storage()](std::byte* to) {
-        const Strides from = has_transposed_weights(node) ? Strides{1, shape[0]} : dense_strides(shape);
+        const Strides from = has_transposed_weights(node.op) ? Strides{1, shape[0]} : dense_strides(shape);
         copy_strided(shape, size_of(dtype), weights_as(node, dtype).data(), from, to, dense_strides(shape));
       });
 }

@@ -121,7 +121,7 @@ void add_resampling(Job& job, const Operand& from, const Operand& fill, const Op
     row_axes += ", " + (axes[axis].is_identity(input) ? fmt::format("KeptAxis<{}>", input)
                                                       : sampled_axis(job, kernel, axes[axis], input));
   }
-  const Matrix matrix = Matrix::along(axis_range(row_count, from.rank() - row_count), from.rank());
+  const Matrix matrix = Matrix::along(axis_range(row_count, from.rank()), from.rank());
   const bool blends =
       std::ranges::any_of(axes, [](const reference::Resampling& axis) { return axis.taps > 1; });
   kernel.input("Input", from, matrix);
@@ -204,12 +204,12 @@ std::vector<Offer> offer_gather(const Problem& problem) {
     const std::string fault =
         fmt::format("{}: an index is out of range for a size of {}", problem.node->name(), size);
     KernelWriter kernel("map", "map");
-    kernel.input("Input", from, Matrix::along(axis_range(axis + 1, inner), from.rank()));
+    kernel.input("Input", from, Matrix::along(axis_range(axis + 1, axis + 1 + inner), from.rank()));
     kernel.input("Indices", indices, Matrix::one_row(indices.rank()));
     kernel.input("Fault", job.fault(fault), {});
     kernel.type("Source", fmt::format("Gathered<Input, Indices, Fault, {}, {}>", indices.size(), size));
     finish_map(job, std::move(kernel), {}, to,
-               Matrix::along(axis_range(to.rank() - inner, inner), to.rank()));
+               Matrix::along(axis_range(to.rank() - inner, to.rank()), to.rank()));
   });
 }
 

@@ -11,6 +11,7 @@
 #include "cuda/tactics/map.h"
 #include "cuda/tactics/table.h"
 #include "cuda/tactics/weights.h"
+#include "graph/query.h"
 
 namespace strop::cuda {
 namespace {
@@ -59,8 +60,8 @@ void pack_columns(const Product& product, DType dtype, std::byte* to) {
   std::memset(to, 0, product.groups() * product.columns() * pitch * size);
 
   const Shape block = {product.groups(), product.outputs, product.channels()};
-  const Strides from_strides = has_transposed_weights(node) ? Strides{0, product.channels(), 1}
-                                                            : Strides{product.outputs, 1, all_outputs};
+  const Strides from_strides = has_transposed_weights(node.op) ? Strides{0, product.channels(), 1}
+                                                               : Strides{product.outputs, 1, all_outputs};
   const auto& [depth, height, width] = product.slides.axes;
   const std::int64_t taps = product.slides.all(&Slide::size);
   std::int64_t index = 0;
@@ -98,23 +99,22 @@ bool joins_its_producer(const Node& pool) {
            axis.output * axis.size <= axis.input;
   };
   const auto cells = static_cast<std::uint64_t>(slides->all(&Slide::size));
-  return producer.as<op::Conv>() != nullptr && has_fixed_weights(producer) && !is_depthwise(producer) &&
-         element_count(to_shape(producer.inputs[0]->shape)) > 0 &&
+  return producer.as<op::Conv>() != nullptr && Slides::of(producer) && has_fixed_weights(producer) &&
+         !is_depthwise(producer) && element_count(to_shape(producer.inputs[0]->shape)) > 0 &&
          std::ranges::all_of(slides->axes, tiles_its_input) && cells > 1 && cells <= kMostCells &&
          std::has_single_bit(cells);
 }
 
 std::optional<Product> Product::of(const Problem& problem) {
   const Node& node = *problem.node;
-  const std::optional<std::int64_t> groups = groups_of(node);
   const std::optional<Slides> slides = Slides::of(node);
   Product product;
-  if (groups && slides && !is_depthwise(node) && has_fixed_weights(node)) {
-    product = convolution_of(problem, *slides, *groups);
-  } else if (holds_any<op::MatMul, op::IntegerMatMul>(node.op)) {
+  if (slides && node.as<op::Pool>() == nullptr && !is_depthwise(node) && has_fixed_weights(node)) {
+    product = convolution_of(problem, *slides, groups_of(node.op));
+  } else if (is_matrix_product(node.op)) {
     const Operand& right = problem.inputs[1];
     product = of_matrices(*problem.chip, problem.precision, problem.inputs[0],
-                          has_transposed_weights(node) ? right : right.transposed(), problem.epilogue);
+                          has_transposed_weights(node.op) ? right : right.transposed(), problem.epilogue);
     product.packed_node = has_fixed_weights(node) && !product.batched ? &node : nullptr;
   } else {
     return std::nullopt;

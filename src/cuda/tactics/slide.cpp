@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "graph/query.h"
 
 namespace strop::cuda {
 namespace {
@@ -36,24 +37,12 @@ Slide transposed_slide(const WindowAxis& axis, std::int64_t input, std::int64_t 
   return slide;
 }
 
-const Window* window_of(const Op& op) {
-  return std::visit(
-      [](const auto& any) -> const Window* {
-        if constexpr (requires { any.window; }) {
-          return &any.window;
-        } else {
-          return nullptr;
-        }
-      },
-      op);
-}
-
 }  // namespace
 
 std::optional<Slides> Slides::of(const Node& node) {
   const Window* const window = window_of(node.op);
   Slides slides;
-  if (window == nullptr || window->size() > slides.axes.size()) {
+  if (window == nullptr || window->size() > slides.axes.size() || !has_proportionate_window(node)) {
     return std::nullopt;
   }
   const auto slide_of = node.as<op::ConvTranspose>() != nullptr ? transposed_slide : forward_slide;
@@ -74,22 +63,10 @@ void Slides::write(KernelWriter& kernel) const {
   }
 }
 
-std::optional<std::int64_t> groups_of(const Node& node) {
-  return std::visit(
-      [](const auto& any) -> std::optional<std::int64_t> {
-        if constexpr (requires { any.groups; }) {
-          return any.groups;
-        } else {
-          return std::nullopt;
-        }
-      },
-      node.op);
-}
-
 bool is_depthwise(const Node& node) {
-  const std::optional<std::int64_t> groups = groups_of(node);
-  return groups && node.as<op::ConvTranspose>() == nullptr && *groups > 1 &&
-         node.inputs[0]->shape.back().value() == *groups && node.output()->shape.back().value() == *groups;
+  const std::int64_t groups = groups_of(node.op);
+  return node.as<op::ConvTranspose>() == nullptr && groups > 1 &&
+         node.inputs[0]->shape.back().value() == groups && node.output()->shape.back().value() == groups;
 }
 
 }  // namespace strop::cuda

@@ -44,9 +44,6 @@ struct Slides {
   void write(KernelWriter& kernel) const;
 };
 
-/// The groups of a convolution of any kind; nothing for other nodes.
-std::optional<std::int64_t> groups_of(const Node& node);
-
 /// Whether each output channel of a convolution has one input channel to itself.
 bool is_depthwise(const Node& node);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/convert.h"
+#include "graph/query.h"
 #include "reference/evaluate.h"
 
 namespace strop::cuda {
@@ -27,7 +28,7 @@ Tensor weights_as(const Node& node, DType dtype) {
     return convert(weights, dtype);
   }
   Tensor zero = convert(*node.inputs[kWeightsZeroPoint]->constant, DType::i16);
-  zero = has_transposed_weights(node) ? zero.reshaped({zero.size(), 1}) : zero;
+  zero = has_transposed_weights(node.op) ? zero.reshaped({zero.size(), 1}) : zero;
   return convert(reference::evaluate(op::Apply{Function::subtract}, {convert(weights, DType::i16), zero})[0],
                  dtype);
 }
@@ -36,13 +37,6 @@ bool has_symmetric_weights(const Node& node) {
   const Tensor& zero = *node.inputs[kWeightsZeroPoint]->constant;
   const int middle = zero.dtype() == DType::u8 ? 128 : 0;
   return std::ranges::count(to_vector<int>(zero), middle) == zero.size();
-}
-
-bool has_transposed_weights(const Node& node) {
-  const auto* product = node.as<op::MatMul>();
-  const auto* integer_product = node.as<op::IntegerMatMul>();
-  return (product != nullptr && product->transpose_b) ||
-         (integer_product != nullptr && integer_product->transpose_b);
 }
 
 }  // namespace strop::cuda

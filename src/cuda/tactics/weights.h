@@ -13,7 +13,4 @@ Tensor weights_as(const Node& node, DType dtype);
 /// Whether an integer product's fixed weights fit int8 once their zero point is off, whatever they are.
 bool has_symmetric_weights(const Node& node);
 
-/// Whether a matrix product's right side has its depth last.
-bool has_transposed_weights(const Node& node);
-
 }  // namespace strop::cuda
