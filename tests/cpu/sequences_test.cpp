@@ -104,10 +104,13 @@ TEST(Cumulate, SumsInEitherDirection) {
 
 TEST(TopK, KeepsTiesInOrderAndRanksNaNHighest) {
   check_tactics(
-      {"top_k"}, 120,
+      {"top_k"}, 240,
       [](RandomCase& test) {
-        const Shape shape = test.shape(test.between(1, 3), 2000);
-        const Tensor x = test.chance(0.5) ? test.noise(shape) : test.integers(DType::f32, shape, -3, 3);
+        const Shape shape =
+            test.chance(0.4) ? Shape{3, test.between(8, 1200)} : test.shape(test.between(1, 3), 2000);
+        const Tensor x = test.chance(0.5)
+                             ? test.noise(shape)
+                             : test.integers(DType::f32, shape, test.one_of({-3, 0}), test.one_of({0, 3}));
         for (const float special : {NAN, -NAN, -0.0F, HUGE_VALF, -HUGE_VALF}) {
           x.values<float>()[test.between(0, x.size() - 1)] = special;
         }

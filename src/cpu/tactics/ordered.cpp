@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "cpu/tactics/lines.h"
 #include "cpu/tactics/table.h"
@@ -69,31 +70,86 @@ std::uint32_t rank_of(float value) {
   return std::isnan(value) ? UINT32_MAX : number;
 }
 
-/// Sorts the best `count` of a line to the front of `keys`, which has room for twice as many. A key is a rank
-/// above a position, and the least is the best.
-void select_best(const LineKernels& kernels, const float* line, std::int64_t length, std::int64_t stride,
-                 bool largest, std::span<std::uint64_t> keys) {
-  const std::int64_t count = std::ssize(keys) / 2;
-  const float sign = largest ? 1 : -1;
-  std::int64_t held = 0;
-  float bar = NAN;  // what does not beat this, times the sign, is out of the running
-  for (std::int64_t i = 0; i < length; ++i) {
-    const float value = line[i * stride];
-    if (value * sign <= bar) {
-      i += stride == 1 ? kernels.count_at_most(line + i + 1, length - i - 1, sign, bar) : 0;
-      continue;
+/// Finds the best `count` floats of lines.
+class Selector {
+ public:
+  Selector(const op::TopK& top, const Layout& x, Isa isa)
+      : kernels_(&kernels<LineKernels>(isa)),
+        extremes_(kernels_->kernel_for(top.largest ? LineFunction::maximum : LineFunction::minimum)),
+        sign_(top.largest ? 1 : -1),
+        count_(top.count.value()),
+        length_(x.shape[top.axis]),
+        stride_(x.strides[top.axis]) {}
+
+  std::size_t scratch_bytes() const { return 2 * count_ * (sizeof(Key) + sizeof(float)); }
+
+  /// Calls `visit(place, position)` for each of the best, in order.
+  template <class Visit>
+  void select(const float* line, std::byte* scratch, const Visit& visit) const {
+    const std::span keys(reinterpret_cast<Key*>(scratch), 2 * count_);
+    float bar = first_bar(line, keys, reinterpret_cast<float*>(keys.data() + keys.size()));
+    std::int64_t held = 0;
+    for (std::int64_t i = 0; i < length_; ++i) {
+      const float value = line[i * stride_];
+      if (value * sign_ <= bar) {
+        i += stride_ == 1 ? kernels_->count_at_most(line + i + 1, length_ - i - 1, sign_, bar) : 0;
+        continue;
+      }
+      keys[held++] = key_of(value, i);
+      if (held == 2 * count_) {
+        bar = line[last_of_best(keys) * stride_] * sign_;
+        held = count_;
+      }
     }
-    const std::uint64_t rank = largest ? ~rank_of(value) : rank_of(value);
-    keys[held++] = rank << 32 | static_cast<std::uint64_t>(i);
-    if (held == 2 * count) {
-      std::ranges::nth_element(keys, keys.begin() + count - 1);
-      held = count;
-      bar = line[static_cast<std::int64_t>(keys[count - 1] & UINT32_MAX) * stride] * sign;
+    last_of_best(keys.first(held));
+    std::ranges::sort(keys.first(count_));
+    for (std::int64_t place = 0; place < count_; ++place) {
+      visit(place, position_in(keys[place]));
     }
   }
-  std::nth_element(keys.begin(), keys.begin() + count - 1, keys.begin() + held);
-  std::sort(keys.begin(), keys.begin() + count);
-}
+
+ private:
+  /// A rank above a position. The least is the best.
+  using Key = std::uint64_t;
+
+  Key key_of(float value, std::int64_t position) const {
+    const Key rank = sign_ > 0 ? ~rank_of(value) : rank_of(value);
+    return rank << 32 | static_cast<Key>(position);
+  }
+
+  static std::int64_t position_in(Key key) { return static_cast<std::int64_t>(key & UINT32_MAX); }
+
+  /// Moves the best keys to the front, and gives the position of the worst of those.
+  std::int64_t last_of_best(std::span<Key> keys) const {
+    std::ranges::nth_element(keys, keys.begin() + count_ - 1);
+    return position_in(keys[count_ - 1]);
+  }
+
+  /// What does not beat the bar, times the sign, is out of the running; NaN rules nothing out. The line is
+  /// dealt into hands, twice as many as are wanted, and few elements beat the best of the middle hand.
+  float first_bar(const float* line, std::span<Key> keys, float* best_of_hand) const {
+    constexpr std::int64_t kFewestInHand = 4;
+    constexpr float kJustBelow = 0x1p-22F;
+    const auto hands = std::ssize(keys);
+    if (stride_ != 1 || length_ < kFewestInHand * hands) {
+      return NAN;
+    }
+    extremes_.across({hands, length_ / hands, line, hands, best_of_hand, 1, 1});
+    for (std::int64_t hand = 0; hand < hands; ++hand) {
+      keys[hand] = key_of(best_of_hand[hand], hand);
+    }
+    const float assured = best_of_hand[last_of_best(keys)] * sign_;
+    const float bar = assured - std::abs(assured) * kJustBelow - 2 * std::numeric_limits<float>::min();
+    return bar < assured ? bar : NAN;
+  }
+
+  const LineKernels* kernels_;
+  LineKernelPair extremes_;
+  float sign_;
+  std::int64_t count_;
+  std::int64_t length_;
+  std::int64_t stride_;
+};
 
 std::optional<Cost> assess_top(const Problem& problem) {
   const auto* top = problem.node.as<op::TopK>();
@@ -105,27 +161,22 @@ std::optional<Cost> assess_top(const Problem& problem) {
 void prepare_top(Job& job) {
   const op::TopK& top = *job.node.as<op::TopK>();
   const int axis = top.axis;
-  const std::int64_t count = top.count.value();
   const Layout& x = job.inputs[0];
   const Layout& values = job.outputs[0];
   const Layout& positions = job.outputs[1];
   const Walk<3> lines({without_axes(x, axis), without_axes(values, axis), without_axes(positions, axis)});
-  const auto body = [=, largest = top.largest, family = &kernels<LineKernels>(job.machine.isa)](
-                        Range share, const Frame& frame) {
-    const std::span keys(reinterpret_cast<std::uint64_t*>(frame.scratch), 2 * count);
+  const Selector selector(top, x, job.machine.isa);
+  const auto body = [=](Range share, const Frame& frame) {
     lines.for_each(share, [&](const Walk<3>::Offsets& at) {
       const float* line = frame.at(x.buffer, at[0]);
-      select_best(*family, line, x.shape[axis], x.strides[axis], largest, keys);
-      for (std::int64_t i = 0; i < count; ++i) {
-        const auto position = static_cast<std::int64_t>(keys[i] & UINT32_MAX);
-        *frame.at(values.buffer, at[1] + i * values.strides[axis]) = line[position * x.strides[axis]];
-        *frame.at<std::int64_t>(positions.buffer, at[2] + i * positions.strides[axis]) = position;
-      }
+      selector.select(line, frame.scratch, [&](std::int64_t place, std::int64_t position) {
+        *frame.at(values.buffer, at[1] + place * values.strides[axis]) = line[position * x.strides[axis]];
+        *frame.at<std::int64_t>(positions.buffer, at[2] + place * positions.strides[axis]) = position;
+      });
     });
   };
   const double seconds = Machine::seconds_for_vectors(4.0 * static_cast<double>(element_count(x.shape)));
-  job.steps.push_back(
-      shared_step(job.machine, seconds, {lines.size()}, body, 2 * count * sizeof(std::uint64_t)));
+  job.steps.push_back(shared_step(job.machine, seconds, {lines.size()}, body, selector.scratch_bytes()));
 }
 
 std::optional<Cost> assess_random(const Problem& problem) {
