@@ -4,6 +4,7 @@
 
 #include "graph/permutation.h"
 #include "graph/query.h"
+#include "graph/slice_view.h"
 
 namespace strop {
 namespace {
@@ -19,12 +20,8 @@ std::optional<Layout> view_of(const Node& node, const Layout& input) {
     return input.transposed(transpose->permutation);
   }
   if (const auto* slice = node.as<op::Slice>()) {
-    Layout result = {input.buffer, input.offset, shape, input.strides};
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      result.offset += slice->starts[axis].value() * input.strides[axis];
-      result.strides[axis] *= shape[axis] > 1 ? slice->steps[axis] : 1;
-    }
-    return result;
+    const SliceView view = view_of_slice(*slice, input.strides);
+    return Layout{input.buffer, input.offset + view.offset, shape, view.strides};
   }
   if (node.as<op::Expand>() != nullptr) {
     return Layout{input.buffer, input.offset, shape, broadcast_strides(input.shape, input.strides, shape)};

@@ -4,6 +4,7 @@
 
 #include "base/odometer.h"
 #include "graph/fold.h"
+#include "graph/slice_view.h"
 #include "reference/layout.h"
 #include "reference/numbers.h"
 #include "reference/operators.h"
@@ -97,9 +98,8 @@ Tensor compute(const op::Transpose& op, const Call& call) {
 }
 
 Tensor compute(const op::Slice& op, const Call& call) {
-  Strides strides = dense_strides(call[0].shape());
-  std::ranges::transform(strides, op.steps, strides.begin(), std::multiplies());
-  return strided(call[0], call.shape(), strides, offset_of(to_shape(op.starts), call[0].shape()));
+  const SliceView view = view_of_slice(op, dense_strides(call[0].shape()));
+  return strided(call[0], call.shape(), view.strides, view.offset);
 }
 
 Tensor compute(const op::Expand& /*op*/, const Call& call) {

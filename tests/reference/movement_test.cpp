@@ -17,6 +17,12 @@ TEST(Movement, WorksOnEveryElementSize) {
   }
 }
 
+TEST(Slice, TakesAnyStepPastOneElement) {
+  constexpr std::int64_t kFar = std::int64_t{1} << 62;
+  EXPECT_TRUE(
+      same(result(op::Slice{{1, 0}, {1, 3}, {kFar, 1}}, {counting({2, 3})}), floats({1, 3}, {3, 4, 5})));
+}
+
 TEST(Pad, HasEveryMode) {
   const auto padded = [](op::PadMode mode) {
     return to_vector<int>(result(op::Pad{{4}, {2}, mode}, {counting({3}), floats({}, {9})}));

@@ -196,7 +196,9 @@ class Int16Multiplier final : public NarrowMultiplier {
       std::int16_t* const halves = halves_of(k / 2 % packing().steps, k / 2 / packing().steps) + k % 2;
       for (std::int64_t column = 0; column < width; ++column) {
         const float weight = row[column] * gains[column];
-        halves[2 * column] = static_cast<std::int16_t>(weight + std::copysign(0.5F, weight));
+        // Winograd's transform may overflow, and a stored choice of tactic was never asked if it suits.
+        const bool fits = std::abs(weight) < std::numeric_limits<std::int16_t>::max();
+        halves[2 * column] = static_cast<std::int16_t>(fits ? weight + std::copysign(0.5F, weight) : 0);
       }
     }
     std::vector<std::uint32_t> cross_terms(width);

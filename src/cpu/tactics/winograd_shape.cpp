@@ -34,7 +34,7 @@ SlidingAxis take_planes(Geometry& geometry) {
   if (geometry.rank < 3) {
     return {};
   }
-  std::ranges::rotate(geometry.axes, geometry.axes.begin() + 1);
+  std::rotate(geometry.axes.begin(), geometry.axes.begin() + 1, geometry.axes.end());
   geometry.rank = 2;
   return std::exchange(geometry.axes.back(), {});
 }
