@@ -50,28 +50,13 @@ Options plain_options() {
 
 // Running ------------------------------------------------------------------------------------------------
 
-/// A valid model may loop for ever, which is no fault of Strop's.
-bool may_loop_long(const Graph& graph) {
-  constexpr std::int64_t kMostTrips = 100;
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    if (holds_any<op::Loop>(node->op)) {
-      const std::optional<Tensor>& limit = node->inputs[0]->constant;
-      if (!limit || to_vector<std::int64_t>(*limit).front() > kMostTrips) {
-        return true;
-      }
-    }
-    return std::ranges::any_of(subgraphs_of(node->op),
-                               [](const Graph* body) { return may_loop_long(*body); });
-  });
-}
-
 bool is_quick_to_run(const Network& network) {
   constexpr double kMostWork = 2e7;
   double work = 0;
   for (const Layer& layer : network.layers()) {
     work += layer.flops + static_cast<double>(layer.activation_bytes);
   }
-  return work <= kMostWork && (network.graph() == nullptr || !may_loop_long(*network.graph()));
+  return work <= kMostWork;
 }
 
 /// A small input that repeats `values`.
@@ -87,6 +72,20 @@ Tensor input_for(const TensorInfo& port, std::span<const double> values) {
   return convert(input, port.dtype);
 }
 
+/// A valid model may loop for ever, which is no fault of Strop's so long as it can be cancelled.
+void run_briefly(const Engine& engine, std::span<const Tensor> inputs) {
+  constexpr int kMostPolls =
+      2000;  // A trip is one, and a run that must first build takes some for each node.
+  const CancelScope scope([polls = 0]() mutable { return ++polls > kMostPolls; });
+  try {
+    engine.run(inputs);
+  } catch (const Error&) {
+    // The file was taken, though these inputs are not.
+  } catch (const Cancelled&) {
+    // More trips would show nothing new.
+  }
+}
+
 /// Runs on values that make valid indices, and then on ones that do not.
 void run(const Engine& engine) {
   constexpr std::array kTame = {1.0, 0.25, 1.5};
@@ -97,11 +96,7 @@ void run(const Engine& engine) {
       inputs.push_back(input_for(port, values));
     }
     if (is_quick_to_run(engine.network())) {
-      try {
-        engine.run(inputs);
-      } catch (const Error&) {
-        // The file was taken, though these inputs are not.
-      }
+      run_briefly(engine, inputs);
     }
   }
 }
