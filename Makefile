@@ -26,12 +26,15 @@ test: configure
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest
 
+# Inside a run qemu reads denormal fp16 weights as zero, which processors do not; `make test` covers these on AVX2.
+MISREAD_BY_QEMU := Permits.BoundItWhereLargeChannelsMeetSmallWeights:Recurrent.TakesWeightsOf16Bits
+
 emulate: configure
 	$(SETUP) emulate
 	cmake --build $(BUILD) --target test_cpu
 	cmake -S tests/aarch64 -B build/aarch64 -G Ninja --log-level=WARNING
 	cmake --build build/aarch64 --target test_cpu
-	qemu-x86_64 -cpu Haswell $(BUILD)/src/cpu/test_cpu --gtest_brief=1
+	qemu-x86_64 -cpu Haswell $(BUILD)/src/cpu/test_cpu --gtest_brief=1 --gtest_filter=-$(MISREAD_BY_QEMU)
 	qemu-x86_64 -cpu Nehalem $(BUILD)/src/cpu/test_cpu --gtest_brief=1
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/cpu/test_cpu --gtest_brief=1
 
