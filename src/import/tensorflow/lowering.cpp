@@ -107,6 +107,9 @@ class Library {
 
   void count_step() { require_node_count(++steps_); }
 
+  /// A call makes room for all of a function's nodes, even those that nothing needs.
+  void count_call(const Wiring& wiring) { require_node_count(nodes_called_ += wiring.size()); }
+
  private:
   bool is_known(const std::string& name) const {
     return has_operation(name) || hands_on(name) || functional_kind(name) != Functional::none || has(name);
@@ -146,6 +149,7 @@ class Library {
   std::vector<Value*> inputs_;
   std::map<std::string, ScheduledFunction> functions_;
   std::int64_t steps_ = 0;
+  std::int64_t nodes_called_ = 0;
 };
 
 /// One run through the graph, or through a function: the outputs of the nodes lowered so far. A loop's nodes
@@ -158,7 +162,9 @@ class Activation {
         schedule_(schedule),
         prefix_(std::move(prefix)),
         depth_(depth),
-        outputs_(wiring.size()) {}
+        outputs_(wiring.size()) {
+    library.count_call(wiring);
+  }
 
   Operands run(Builder& b, const Operands& given) {
     for (std::size_t i = 0; i < given.size(); ++i) {

@@ -103,10 +103,14 @@ Operands Frame::run(const Operands& given) {
 
 Operands Frame::call(int subgraph, Builder& builder, Variables& variables, const Operands& inputs) {
   require_nesting(depth_ + 1);
-  // A loop's body may be lowered many times, even where it has no operators.
-  root_->operators_called_ += std::max<std::int64_t>(std::ssize(file_.subgraphs[subgraph].operators), 1);
+  // A loop's body may be lowered many times, even where it has no operators, and a call makes room for all
+  // of its tensors.
+  constexpr std::size_t kTensorsInNode = 16;
+  const Subgraph& callee = file_.subgraphs[subgraph];
+  root_->operators_called_ += static_cast<std::int64_t>(
+      std::max(callee.operators.size(), 1 + callee.tensors.size() / kTensorsInNode));
   require_node_count(root_->operators_called_);
-  const Schedule schedule(file_, file_.subgraphs[subgraph]);
+  const Schedule schedule(file_, callee);
   Frame frame(file_, plugins_, schedule, builder, variables);
   frame.root_ = root_;
   frame.depth_ = depth_ + 1;

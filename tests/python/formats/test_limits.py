@@ -77,27 +77,30 @@ def node_def(name, operation, *inputs):
     return field(1, name) + field(2, operation) + b"".join(field(3, source) for source in inputs)
 
 
-def graph_def_doubling_calls():
+def graph_def_doubling_calls(depth=40, idle_nodes=0):
     def function(index):
-        callee = f"f{index + 1}" if index < 40 else "Neg"
+        callee = f"f{index + 1}" if index < depth else "Neg"
         signature = field(1, f"f{index}") + field(2, field(1, "a")) + field(3, field(1, "b"))
         nodes = field(3, node_def("t", callee, "a")) + field(3, node_def("u", callee, "t"))
+        nodes += b"".join(field(3, node_def(f"idle{number}", "Neg", "a")) for number in range(idle_nodes))
         return field(1, field(1, signature) + nodes + field(4, field(1, "b") + field(2, "u")))
 
     nodes = field(1, node_def("x", "Placeholder") + ONE_ELEMENT) + field(1, node_def("y", "f0", "x"))
-    return nodes + field(2, b"".join(map(function, range(41))))
+    return nodes + field(2, b"".join(map(function, range(depth + 1))))
 
 
-def tflite_doubling_calls():
+def tflite_doubling_calls(depth=40, idle_tensors=0):
     file = File()
-    for index in range(41):
+    for index in range(depth + 1):
         graph = file.subgraph()
+        for _ in range(idle_tensors if index == depth else 0):
+            graph.constant(np.zeros(1, np.float32))
         y = graph.input([1])
         for _ in range(2):
             options = table("StableHLOCompositeOptions", decompositionSubgraphIndex=index + 1)
             y = (
                 graph.apply("STABLEHLO_COMPOSITE", y, options=options)
-                if index < 40
+                if index < depth
                 else graph.apply("NEG", y)
             )
         graph.outputs = [y]
@@ -138,6 +141,8 @@ PAST_A_LIMIT = {
     "ONNX calls": (onnx_doubling_calls, TOO_MANY_NODES),
     "GraphDef calls": (graph_def_doubling_calls, TOO_MANY_NODES),
     "TFLite calls": (tflite_doubling_calls, TOO_MANY_NODES),
+    "GraphDef idle nodes": (lambda: graph_def_doubling_calls(14, 1000), TOO_MANY_NODES),
+    "TFLite idle tensors": (lambda: tflite_doubling_calls(14, 4000), TOO_MANY_NODES),
     "parts": (lambda: onnx_program("y = LRN <size = 70000> (x)", "float[1,70000,1] x"), "the most is 65536"),
     "rank": (lambda: serialized(one_node("Neg", 17, floats(*[1] * 17))), "17 axes, but the most is 16"),
     "elements": (lambda: onnx_program(ones("y", 1 << 21, 1 << 20)), "may have 1099511627776 elements"),
