@@ -7,6 +7,7 @@
 #include "plan/branches.h"
 #include "plan/describe.h"
 #include "plan/footprint.h"
+#include "strop/cancel.h"
 
 namespace strop::cpu {
 namespace {
@@ -35,6 +36,7 @@ class Planner {
           const PrecisionPolicy& policy)
       : machine_(machine), store_(store), model_bytes_(constant_bytes(graph)) {
     for (const Node* node : graph.nodes()) {
+      CancelScope::check();
       if (has_results(*node)) {
         const Problem problem = {*node, machine, model_bytes_};
         const std::vector<Offer> offers = offers_for(problem, policy.of(node->id));
@@ -60,6 +62,7 @@ class Planner {
     one_thread.threads = 1;
     std::vector<PreparedLayer> layers;
     for (const Assignment& assignment : assign_branches(sketches, placement_.buffers, machine_.threads)) {
+      CancelScope::check();
       const Placed& work = placement_.work[assignment.layer];
       const Machine& machine = assignment.lane ? one_thread : machine_;
       layers.push_back(work.copies.empty() ? node_layer(*work.node, machine) : copy_layer(work, machine));

@@ -126,7 +126,7 @@ def test_ctrl_c_stops_a_measurement(measure, model):
 
 
 def test_ctrl_c_stops_a_build(tmp_path, capfd):
-    model = named_layers(tmp_path / "m.onnx", [f"n{index}" for index in range(30_000)])
+    model = named_layers(tmp_path / "m.onnx", [f"n{index}" for index in range(100_000)])
     with interrupted(after=0.05):
         strop.load(model, tune=False, cache=False, verbose=True)
     assert "Ready after" not in capfd.readouterr().err
