@@ -16,9 +16,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 GROWTH = 10
@@ -28,7 +30,7 @@ WIDTH = 8
 
 
 class Network:
-    """An ONNX graph whose tensors are all as large as its first input, `x`."""
+    """An ONNX graph of small tensors, which starts with one input, `x`."""
 
     def __init__(self) -> None:
         self.graph = helper.make_graph([], "scaling", [], [])
@@ -44,11 +46,13 @@ class Network:
         self.graph.node.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-    def weights(self, *shape: int) -> str:
+    def constant(self, array: NDArray[Any]) -> str:
         name = f"w{len(self.graph.initializer)}"
-        array = self.random.standard_normal(shape, np.float32)
         self.graph.initializer.append(numpy_helper.from_array(array, name))
         return name
+
+    def weights(self, *shape: int) -> str:
+        return self.constant(self.random.standard_normal(shape, np.float32))
 
     def branches(self, count: int) -> Iterator[str]:
         """Different functions of `x`, of two nodes each."""
@@ -107,9 +111,11 @@ def equal_branches(net: Network, nodes: int) -> list[str]:
 
 
 def shared_concat(net: Network, nodes: int) -> list[str]:
-    """Many nodes write one tensor, and many read it."""
+    """Many nodes write one tensor, and many read a little of it, so that the work grows as the nodes do."""
     joined = net.node("Concat", *net.branches(nodes // 4), axis=1)
-    return [net.node("ReduceMax", net.node("Mul", joined, net.weights(WIDTH))) for _ in range(nodes // 4)]
+    index = net.node("Cast", net.node("ReduceMax", "x", keepdims=0), to=TensorProto.INT64)
+    places = (net.node("Add", index, net.constant(np.array([part]))) for part in range(nodes // 4))
+    return [net.node("Gather", joined, place, axis=1) for place in places]
 
 
 Shape = Callable[[Network, int], list[str]]
