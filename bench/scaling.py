@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Shows how the time of a build grows with the size of the graph: import, passes and planning together.
 
-Times are the processor's, of `strop build` without tuning or caches: the median of three, less that of
+Times are the processor's, of `strop build` without tuning or caches: the median of five, less that of
 a one-node model. The exit status is 1 where ten times the nodes take more than 15 times as long.
 """
 
@@ -25,7 +25,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 GROWTH = 10
 MOST_SLOWDOWN = 15
-ROUNDS = 3
+ROUNDS = 5
 WIDTH = 8
 
 
@@ -143,12 +143,19 @@ def seconds_to_run(words: list[str]) -> float:
     return seconds_of_children() - before
 
 
-def seconds_to_build(strop: str, shape: Shape, nodes: int) -> float:
+def seconds_to_build(strop: str, shape: Shape, sizes: list[int]) -> list[float]:
+    """The sizes take turns, so that a noisy machine hits all alike."""
     with tempfile.TemporaryDirectory() as folder:
-        net, model = Network(), Path(folder, "model.onnx")
-        net.save(model, shape(net, nodes))
-        words = [strop, "build", str(model), "-o", f"{folder}/engine", "--tune", "off", "--no-cache"]
-        return statistics.median(seconds_to_run(words) for _ in range(ROUNDS))
+        models = [Path(folder, f"{nodes}.onnx") for nodes in sizes]
+        for nodes, model in zip(sizes, models, strict=True):
+            net = Network()
+            net.save(model, shape(net, nodes))
+        options = ["-o", f"{folder}/engine", "--tune", "off", "--no-cache"]
+        rounds = [
+            [seconds_to_run([strop, "build", str(model), *options]) for model in models]
+            for _ in range(ROUNDS)
+        ]
+        return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def main() -> int:
@@ -158,15 +165,13 @@ def main() -> int:
     parser.add_argument("--nodes", type=int, default=10_000, help="of the smaller graph")
     args = parser.parse_args()
 
-    start_up = seconds_to_build(args.strop, chain, 1)
+    [start_up] = seconds_to_build(args.strop, chain, [1])
     slowdowns = []
     print(f"{'graph':16}{args.nodes:>12,}{GROWTH * args.nodes:>12,}{'ratio':>8}")
     for shape in SHAPES:
         if not args.shapes or shape.__name__ in args.shapes:
-            small, large = (
-                seconds_to_build(args.strop, shape, nodes) - start_up
-                for nodes in (args.nodes, GROWTH * args.nodes)
-            )
+            sizes = [args.nodes, GROWTH * args.nodes]
+            small, large = (seconds - start_up for seconds in seconds_to_build(args.strop, shape, sizes))
             slowdowns.append(large / small)
             print(f"{shape.__name__:16}{small:10.2f} s{large:10.2f} s{large / small:8.1f}", flush=True)
     return int(max(slowdowns) > MOST_SLOWDOWN)

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstdio>
 #include <filesystem>
 
@@ -27,6 +29,8 @@ int dispatch(int count, char** words) {
 }  // namespace strop::cli
 
 int main(int count, char** words) {
+  // glibc's fast bins reuse chunks out of order, which scatters a large graph over the heap.
+  mallopt(M_MXFAST, 0);
   try {
     const int status = strop::cli::dispatch(count, words);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {

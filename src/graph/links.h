@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory_resource>
 #include <utility>
 #include <vector>
 
@@ -17,7 +18,7 @@ class Links {
     first_use_of_node_.push_back(places_.size());
     places_.resize(places_.size() + node.inputs.size());
   }
-  void introduce(const Value& /*value*/) { operands_of_value_.emplace_back(); }
+  void introduce(const Value& /*value*/) { operands_of_value_.emplace_back(&memory_); }
 
   /// Lists the node among the users of its input number `operand`.
   void link(Node& node, std::size_t operand) {
@@ -29,7 +30,7 @@ class Links {
 
   void unlink(const Node& node, std::size_t operand) {
     Value& value = *node.inputs[operand];
-    std::vector<std::size_t>& operands = operands_of_value_[value.index];
+    Operands& operands = operands_of_value_[value.index];
     const std::size_t place = place_of(node, operand);
     value.users[place] = value.users.back();
     operands[place] = operands.back();
@@ -46,7 +47,7 @@ class Links {
   /// A use by the node that gives `to` stays.
   void move_uses(Value& from, Value& to) {
     const std::vector<Node*> users = std::exchange(from.users, {});
-    const std::vector<std::size_t> operands = std::exchange(operands_of_value_[from.index], {});
+    const Operands operands = std::exchange(operands_of_value_[from.index], Operands(&memory_));
     for (std::size_t use = 0; use < users.size(); ++use) {
       users[use]->inputs[operands[use]] = users[use] == to.producer ? &from : &to;
       link(*users[use], operands[use]);
@@ -54,13 +55,16 @@ class Links {
   }
 
  private:
+  using Operands = std::pmr::vector<std::size_t>;
+
   std::size_t& place_of(const Node& node, std::size_t operand) {
     return places_[first_use_of_node_[node.index] + operand];
   }
 
   std::vector<std::size_t> first_use_of_node_;
-  std::vector<std::size_t> places_;                          ///< of each use, in its value's users
-  std::vector<std::vector<std::size_t>> operands_of_value_;  ///< beside the value's users
+  std::vector<std::size_t> places_;  ///< of each use, in its value's users
+  std::pmr::unsynchronized_pool_resource memory_;
+  std::vector<Operands> operands_of_value_;  ///< beside the value's users
 };
 
 }  // namespace strop

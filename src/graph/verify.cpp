@@ -42,18 +42,24 @@ class Verifier {
     for (const State& state : graph_.states()) {
       with_context("state '" + state.name + "'", [&] { ++use(state.next).exports; });
     }
-    for (Tally& tally : tallies_) {
+    std::ranges::sort(uses_);
+    auto first_use = uses_.begin();
+    for (const Tally& tally : tallies_) {
       if (tally.value != nullptr) {
-        check_links(tally);
+        check_links(tally, {first_use, tally.uses});
+        first_use += static_cast<std::ptrdiff_t>(tally.uses);
       }
     }
   }
 
  private:
+  /// The index of a value, and a node that reads it.
+  using Use = std::pair<std::size_t, const Node*>;
+
   /// The uses of a value that the walk has met.
   struct Tally {
     const Value* value = nullptr;
-    std::vector<const Node*> users;
+    std::size_t uses = 0;
     int exports = 0;
   };
 
@@ -77,7 +83,8 @@ class Verifier {
   void check_node(const Node& node) {
     require(ids_.insert(node.id).second, "another node also has the id {}", node.id);
     for (const Value* input : node.inputs) {
-      use(input).users.push_back(&node);
+      ++use(input).uses;
+      uses_.emplace_back(input->index, &node);
     }
     const std::vector<Type> types = infer_fused(node.op, node.epilogue, types_of(node.inputs));
     require(types.size() == node.outputs.size(), "it has {} outputs, not {}", node.outputs.size(),
@@ -100,11 +107,10 @@ class Verifier {
   }
 
   /// Nodes that nothing needs may be among a value's users too.
-  static void check_links(Tally& tally) {
+  static void check_links(const Tally& tally, std::span<const Use> uses) {
     std::vector<const Node*> listed(tally.value->users.begin(), tally.value->users.end());
     std::ranges::sort(listed);
-    std::ranges::sort(tally.users);
-    if (!std::ranges::includes(listed, tally.users) || tally.exports != tally.value->exports) {
+    if (!std::ranges::includes(listed, uses, {}, {}, &Use::second) || tally.exports != tally.value->exports) {
       const Node* producer = tally.value->producer;
       fail("{} does not list its uses", producer != nullptr ? "an output of node '" + producer->name() + "'"
                                                             : std::string("an input or constant"));
@@ -115,6 +121,7 @@ class Verifier {
   std::set<SymbolId> symbols_;
   std::pmr::unordered_set<std::int64_t>& ids_;
   std::vector<Tally> tallies_;
+  std::vector<Use> uses_;
 };
 
 }  // namespace
